@@ -1,0 +1,1 @@
+"""The Kubernetes boundary: discovery, requests, watches and credentials."""

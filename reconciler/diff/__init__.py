@@ -1,0 +1,1 @@
+"""What counts as drift, and what an apply must send. No I/O."""

@@ -1,0 +1,1 @@
+"""One reconcile, from loading an Application to recording its status."""

@@ -1,0 +1,43 @@
+"""Failures that users see. Every message names its cause and is safe to show: no credential, no Secret value."""
+
+
+class ReconcilerError(Exception):
+    """Base of every expected failure. `exit_code` is what the CLI exits with."""
+
+    exit_code = 1
+
+
+class InputError(ReconcilerError):
+    """A file, flag, name or setting is wrong, and trying again will not help."""
+
+    exit_code = 2
+
+
+class InvalidSpec(InputError):
+    """The Application cannot be reconciled as written, or its project forbids it."""
+
+
+class SourceError(InputError):
+    """A source could not be resolved or rendered."""
+
+
+class AppNotFound(InputError):
+    """No Application has that name."""
+
+
+class TimedOut(ReconcilerError):
+    exit_code = 3
+
+
+class Unreachable(ReconcilerError):
+    """Redis, a cluster or the workers did not answer."""
+
+    exit_code = 4
+
+
+class RepositoryUnreachable(SourceError):
+    """A repository did not answer or refused us. Worth trying again, unlike other source errors."""
+
+
+class LeaseLost(ReconcilerError):
+    """This worker no longer holds the app's lock and must write nothing more."""

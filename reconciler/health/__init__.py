@@ -1,0 +1,1 @@
+"""Judges live objects. No I/O."""

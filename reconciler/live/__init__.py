@@ -1,0 +1,1 @@
+"""Reads, compares and writes single objects on a destination cluster."""

@@ -1,0 +1,1 @@
+"""Typed specs, statuses and settings. No I/O."""

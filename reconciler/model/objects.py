@@ -1,0 +1,63 @@
+"""Kubernetes objects: they stay mappings, and only their identity has a type."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import orjson
+
+Manifest = dict[str, Any]
+FieldPath = tuple[str | int, ...]
+
+
+class ObjectKey(NamedTuple):
+    """An object's identity. The API version is no part of it; the core group and cluster scope are ""."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "ObjectKey":
+        metadata = manifest.get("metadata") or {}
+        group = manifest["apiVersion"].rpartition("/")[0]
+        return cls(group, manifest["kind"], metadata.get("namespace") or "", metadata.get("name") or "")
+
+    @property
+    def id(self) -> str:
+        """The form used in tracking marks and Redis: `apps/Deployment:prod/web`."""
+        return f"{self.group}/{self.kind}:{self.namespace}/{self.name}"
+
+    @property
+    def is_secret(self) -> bool:
+        return self.kind == "Secret" and not self.group
+
+    @property
+    def is_crd(self) -> bool:
+        return self.kind == "CustomResourceDefinition" and self.group == "apiextensions.k8s.io"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+def version_of(manifest: Manifest) -> str:
+    return str(manifest["apiVersion"]).rpartition("/")[2]
+
+
+def annotations_of(manifest: Manifest) -> Mapping[str, str]:
+    return (manifest.get("metadata") or {}).get("annotations") or {}
+
+
+def labels_of(manifest: Manifest) -> Mapping[str, str]:
+    return (manifest.get("metadata") or {}).get("labels") or {}
+
+
+def digest(value: object) -> str:
+    """A short fingerprint of JSON data that does not depend on key order."""
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def copy_of(manifest: Manifest) -> Manifest:
+    copy: Manifest = orjson.loads(orjson.dumps(manifest))
+    return copy

@@ -1,0 +1,130 @@
+"""What an Application asks for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field, ValidationError, field_validator
+
+from reconciler.errors import InvalidSpec
+from reconciler.model.base import Model, explain, without_nulls
+from reconciler.model.ignore import IgnoreRule
+from reconciler.model.source import Source
+from reconciler.model.times import parse_duration
+
+IN_CLUSTER_SERVER = "https://kubernetes.default.svc"
+IN_CLUSTER_NAME = "in-cluster"
+
+
+class Destination(Model):
+    server: str = ""
+    name: str = ""
+    namespace: str = ""
+
+
+class Automated(Model):
+    enabled: bool = True
+    prune: bool = False
+    self_heal: bool = False
+    allow_empty: bool = False
+
+
+class Backoff(Model):
+    duration: str = "5s"
+    factor: int = 2
+    max_duration: str = "3m"
+
+    @field_validator("duration", "max_duration")
+    @classmethod
+    def _is_duration(cls, text: str) -> str:
+        parse_duration(text)
+        return text
+
+
+class Retry(Model):
+    limit: int = 0
+    backoff: Backoff = Backoff()
+    refresh: bool = False
+
+    def delay(self, retries_so_far: int) -> float:
+        grown = parse_duration(self.backoff.duration) * float(max(self.backoff.factor, 1)) ** min(retries_so_far, 16)
+        return min(parse_duration(self.backoff.max_duration), grown)
+
+
+class NamespaceMetadata(Model):
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class SyncPolicy(Model):
+    automated: Automated | None = None
+    sync_options: tuple[str, ...] = ()
+    retry: Retry | None = None
+    managed_namespace_metadata: NamespaceMetadata | None = None
+
+
+class Info(Model):
+    name: str
+    value: str
+
+
+class Spec(Model):
+    project: str = "default"
+    source: Source | None = None
+    sources: tuple[Source, ...] = ()
+    source_hydrator: dict[str, Any] | None = None
+    destination: Destination
+    sync_policy: SyncPolicy = SyncPolicy()
+    ignore_differences: tuple[IgnoreRule, ...] = ()
+    revision_history_limit: int = 10
+    info: tuple[Info, ...] = ()
+
+    @field_validator("project")
+    @classmethod
+    def _empty_is_default(cls, name: str) -> str:
+        return name or "default"
+
+    @property
+    def all_sources(self) -> tuple[Source, ...]:
+        return self.sources or ((self.source,) if self.source else ())
+
+    @property
+    def automated(self) -> Automated | None:
+        """The automatic policy, if it is switched on."""
+        policy = self.sync_policy.automated
+        return policy if policy and policy.enabled else None
+
+
+def parse_spec(raw: object) -> Spec:
+    """A spec that can be reconciled, or InvalidSpec naming the field."""
+    try:
+        spec = Spec.model_validate(without_nulls(raw))
+    except ValidationError as error:
+        raise InvalidSpec(explain(error, "spec")) from None
+    if unknown := list(spec.unknown_fields("spec")):
+        raise InvalidSpec(f"unknown or unsupported field: {', '.join(unknown[:5])}")
+    if spec.source_hydrator is not None:
+        raise InvalidSpec("spec.sourceHydrator is not supported")
+    if bool(spec.destination.server) == bool(spec.destination.name):
+        raise InvalidSpec("spec.destination needs exactly one of server and name")
+    if not spec.all_sources:
+        raise InvalidSpec("spec.source or spec.sources is required")
+    for index, source in enumerate(spec.all_sources):
+        _check_source(source, f"spec.sources[{index}]" if spec.sources else "spec.source", several=bool(spec.sources))
+    return spec
+
+
+def _check_source(source: Source, place: str, *, several: bool) -> None:
+    if not source.repo_url.strip():
+        raise InvalidSpec(f"{place}.repoURL is required")
+    if not (source.path or source.chart or (several and source.ref)):
+        raise InvalidSpec(f"{place} needs a path{', a chart or a ref' if several else ' or a chart'}")
+    if source.chart and not source.target_revision:
+        raise InvalidSpec(f"{place}.targetRevision is required with a chart")
+    if source.plugin is not None:
+        raise InvalidSpec(f"{place}.plugin: config management plugins are not supported")
+
+
+def parse_options(options: Iterable[str]) -> dict[str, str]:
+    """`Key=value` sync options as a mapping; a bare word maps to ""."""
+    pairs = (option.strip().partition("=") for option in options)
+    return {key: value for key, _, value in pairs if key}

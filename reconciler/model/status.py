@@ -1,0 +1,199 @@
+"""An Application's `operation` and `status`, in Argo CD's fields.
+
+A field without a default is one that Argo CD's CRD requires, so it is written even when empty.
+"""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, Self
+
+from reconciler.model.base import Model
+from reconciler.model.objects import ObjectKey
+from reconciler.model.source import Source
+from reconciler.model.spec import Destination, Info, NamespaceMetadata, Retry
+from reconciler.model.verdicts import SyncState
+
+
+class Phase(StrEnum):
+    RUNNING = "Running"
+    TERMINATING = "Terminating"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    ERROR = "Error"
+
+
+class Sourced(Model):
+    """Sources and revisions: singular for `spec.source`, plural for `spec.sources`."""
+
+    revision: str = ""
+    revisions: tuple[str, ...] = ()
+    source: Source | None = None
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def all_revisions(self) -> tuple[str, ...]:
+        return self.revisions or ((self.revision,) if self.revision else ())
+
+    @property
+    def all_sources(self) -> tuple[Source, ...]:
+        return self.sources or ((self.source,) if self.source else ())
+
+    def at(self, sources: Sequence[Source], revisions: Sequence[str], *, plural: bool) -> Self:
+        if plural:
+            return self.changed(revision="", revisions=tuple(revisions), source=None, sources=tuple(sources))
+        return self.changed(revision=revisions[0] if revisions else "", revisions=(), source=sources[0], sources=())
+
+
+class ResourceSelector(Model):
+    group: str = ""
+    kind: str
+    name: str
+    namespace: str = ""
+
+    def selects(self, key: ObjectKey) -> bool:
+        same = (self.group, self.kind, self.name) == (key.group, key.kind, key.name)
+        return same and self.namespace in ("", key.namespace)
+
+
+class Strategy(Model):
+    force: bool = False
+
+
+class SyncStrategy(Model):
+    apply: Strategy | None = None
+    hook: Strategy | None = None
+
+
+class SyncOperation(Sourced):
+    prune: bool = False
+    dry_run: bool = False
+    sync_strategy: SyncStrategy = SyncStrategy()
+    resources: tuple[ResourceSelector, ...] = ()
+    sync_options: tuple[str, ...] = ()
+    manifests: tuple[str, ...] = ()
+    auto_heal_attempts_count: int = 0
+
+
+class Initiator(Model):
+    username: str = ""
+    automated: bool = False
+
+
+class Operation(Model):
+    sync: SyncOperation | None = None
+    initiated_by: Initiator = Initiator()
+    info: tuple[Info, ...] = ()
+    retry: Retry = Retry()
+
+    def note(self, name: str) -> str:
+        return next((item.value for item in self.info if item.name == name), "")
+
+
+class ResourceResult(Model):
+    group: str
+    version: str
+    kind: str
+    namespace: str
+    name: str
+    status: str = ""
+    message: str = ""
+    sync_phase: str = ""
+    hook_type: str = ""
+    hook_phase: str = ""
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, self.namespace, self.name)
+
+
+class SyncResult(Sourced):
+    managed_namespace_metadata: NamespaceMetadata | None = None
+    resources: tuple[ResourceResult, ...] = ()
+
+
+class OperationState(Model):
+    operation: Operation
+    phase: Phase
+    started_at: str
+    finished_at: str = ""
+    message: str = ""
+    retry_count: int = 0
+    sync_result: SyncResult | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.phase in (Phase.RUNNING, Phase.TERMINATING)
+
+
+class HealthStatus(Model):
+    status: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+
+class ResourceStatus(Model):
+    """One entry of the inventory."""
+
+    group: str = ""
+    version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    status: str = ""
+    health: HealthStatus | None = None
+    hook: bool = False
+    requires_pruning: bool = False
+    requires_deletion_confirmation: bool = False
+    sync_wave: int = 0
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, self.namespace, self.name)
+
+
+class ComparedTo(Sourced):
+    destination: Destination
+    ignore_differences: tuple[dict[str, Any], ...] = ()
+
+
+class SyncStatus(Sourced):
+    status: SyncState
+    compared_to: ComparedTo | None = None
+
+
+class Condition(Model):
+    type: str
+    message: str
+    last_transition_time: str = ""
+
+
+class HistoryEntry(Sourced):
+    id: int
+    deployed_at: str
+    deploy_started_at: str = ""
+    initiated_by: Initiator = Initiator()
+
+
+class StatusSummary(Model):
+    images: tuple[str, ...] = ()
+
+
+class Status(Model):
+    sync: SyncStatus | None = None
+    health: HealthStatus = HealthStatus()
+    resources: tuple[ResourceStatus, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    operation_state: OperationState | None = None
+    history: tuple[HistoryEntry, ...] = ()
+    reconciled_at: str = ""
+    source_type: str = ""
+    source_types: tuple[str, ...] = ()
+    summary: StatusSummary = StatusSummary()
+    controller_namespace: str = ""
+    resource_health_source: str = ""
+
+    def dump(self) -> dict[str, Any]:
+        data = super().dump()
+        if self.operation_state and self.operation_state.sync_result:
+            data["operationState"].setdefault("syncResult", {}).setdefault("revision", "")
+        return data

@@ -1,0 +1,1 @@
+"""From a source and a revision to the objects that it describes."""

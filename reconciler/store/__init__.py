@@ -1,0 +1,1 @@
+"""Everything kept in Redis. All of it can be rebuilt."""

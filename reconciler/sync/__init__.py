@@ -1,0 +1,1 @@
+"""Decides whether to sync and plans the steps. No I/O."""
