@@ -1,0 +1,20 @@
+"""Waiting on a condition rather than on the clock."""
+
+import time
+
+
+def wait_until(fn, timeout=60, what=""):
+    """Call `fn` until it returns something truthy, and return that. A failed `assert` inside it means "not yet"."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    pause = 0.02
+    while True:
+        try:
+            if last := fn():
+                return last
+        except AssertionError as error:
+            last = error
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout}s for {what or fn}; last saw {last!r}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
