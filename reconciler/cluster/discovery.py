@@ -1,0 +1,171 @@
+"""Which kinds a cluster serves, and where. Each API group is read and cached alone, so a broken one harms no other."""
+
+import copy
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from reconciler.cluster.errors import ApiError, ClusterUnreachable, NotFound
+from reconciler.cluster.transport import Transport
+from reconciler.errors import InputError, ReconcilerError
+from reconciler.model.objects import Manifest
+
+_CACHE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    verbs: tuple[str, ...]
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def collection_path(self, namespace: str) -> str:
+        """With no namespace, the path to every object of the kind."""
+        scope = f"/namespaces/{segment(namespace, 'namespace')}" if self.namespaced and namespace else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{scope}/{self.plural}"
+
+    def object_path(self, namespace: str, name: str) -> str:
+        if self.namespaced and not namespace:
+            raise InputError(f"{self.kind} {name} needs a namespace")
+        return f"{self.collection_path(namespace)}/{segment(name, 'name')}"
+
+
+def segment(text: str, what: str) -> str:
+    """Text from Git as exactly one step of a path."""
+    if not isinstance(text, str) or text in ("", ".", "..") or "/" in text or "%" in text:
+        raise InputError(f"{text!r} is not a valid {what}: it may not be empty, '.' or '..', or contain '/' or '%'")
+    return quote(text, safe="", errors="replace")
+
+
+@dataclass(frozen=True)
+class _Group:
+    """One reading of a group, preferred version first. With a `failure`, what it lacks may still be served."""
+
+    started: float
+    finished: float
+    kinds: dict[str, list[Resource]] = field(default_factory=dict)
+    failure: ReconcilerError | None = None
+
+    def find(self, kind: str, version: str | None) -> Resource | None:
+        return next((each for each in self.kinds.get(kind, ()) if not version or each.version == version), None)
+
+
+class Discovery:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._groups: dict[str, _Group] = {}
+        self._locks: dict[str, threading.Lock] = {}
+        self._capabilities: tuple[float, tuple[str, tuple[str, ...]]] | None = None
+
+    def resource(self, group: str, kind: str, version: str | None) -> Resource | None:
+        now = time.monotonic()
+        cached = self._groups.get(group)
+        if cached and now - cached.started < _CACHE_SECONDS and (found := cached.find(kind, version)):
+            return found
+        fresh = self._read_since(group, now)
+        if (found := fresh.find(kind, version)) is None and fresh.failure:
+            raise copy.copy(fresh.failure)
+        return found
+
+    def forget(self, group: str) -> None:
+        self._groups.pop(group, None)
+        self._capabilities = None
+
+    def resources(self) -> list[Resource]:
+        preferred = (versions[0] for group in self._every_group() for versions in group.kinds.values())
+        return [resource for resource in preferred if "list" in resource.verbs]
+
+    def capabilities(self) -> tuple[str, tuple[str, ...]]:
+        if (cached := self._capabilities) and time.monotonic() - cached[0] < _CACHE_SECONDS:
+            return cached[1]
+        release = re.search(r"\d+\.\d+\.\d+", str(self._transport.request("GET", "/version").get("gitVersion")))
+        served = [each for group in self._every_group() for versions in group.kinds.values() for each in versions]
+        names = {name for each in served for name in (each.api_version, f"{each.api_version}/{each.kind}")}
+        answer = (release[0] if release else "", tuple(sorted(names)))
+        self._capabilities = (time.monotonic(), answer)
+        return answer
+
+    def _every_group(self) -> list[_Group]:
+        now = time.monotonic()
+        index = self._index()
+        groups = []
+        for name in ("", *index):
+            group = self._read_since(name, now, index)
+            if group.failure and not (name and isinstance(group.failure, ApiError)):
+                raise copy.copy(group.failure)
+            groups.append(group)
+        return groups
+
+    def _read_since(self, name: str, asked: float, index: dict[str, list[str]] | None = None) -> _Group:
+        """A reading that began after the question, shared by all who waited for it. So is a failure."""
+        with self._locks.setdefault(name, threading.Lock()):
+            last = self._groups.get(name)
+            if last and (last.finished if last.failure else last.started) > asked:
+                return last
+            group = self._groups[name] = self._read(name, index)
+            if last and not (last.failure or group.failure) and last.kinds != group.kinds:
+                self._capabilities = None
+            return group
+
+    def _read(self, name: str, index: dict[str, list[str]] | None) -> _Group:
+        started = time.monotonic()
+        kinds: dict[str, list[Resource]] = {}
+        failure: ReconcilerError | None = None
+        try:
+            for version in self._versions(name, index):
+                try:
+                    for resource in self._served(name, version):
+                        kinds.setdefault(resource.kind, []).append(resource)
+                except ApiError as error:
+                    message = f"cannot discover the kinds of {name or 'core'}/{version}: {error}"
+                    failure = type(error)(error.status, error.reason, message)
+        except (ApiError, ClusterUnreachable) as error:
+            failure = error
+        return _Group(started, time.monotonic(), kinds, failure)
+
+    def _versions(self, name: str, index: dict[str, list[str]] | None) -> list[str]:
+        if not name:
+            return ["v1"]
+        if versions := (index or self._index()).get(name):
+            return versions
+        # A server that is still starting leaves groups out of its index, but does not answer 404 for them.
+        with suppress(NotFound):
+            return _by_preference(self._document(f"/apis/{segment(name, 'API group')}", "versions"))
+        return []
+
+    def _index(self) -> dict[str, list[str]]:
+        return {group["name"]: _by_preference(group) for group in self._document("/apis", "groups")["groups"]}
+
+    def _served(self, group: str, version: str) -> list[Resource]:
+        try:
+            document = self._document(f"/apis/{group}/{version}" if group else "/api/v1", "resources")
+        except NotFound:
+            if group:  # The index lags behind a CRD that was just removed.
+                return []
+            raise
+        return [
+            Resource(group, version, item["kind"], item["name"], item["namespaced"], tuple(item.get("verbs") or ()))
+            for item in document["resources"] or ()
+            if "/" not in item["name"]
+        ]
+
+    def _document(self, path: str, required: str) -> Manifest:
+        document = self._transport.request("GET", path)
+        if required not in document:
+            raise ApiError(502, "", f"{self._transport.server}{path} is not a Kubernetes discovery document")
+        return document
+
+
+def _by_preference(group: Manifest) -> list[str]:
+    preferred = (group.get("preferredVersion") or {}).get("version")
+    return sorted((item["version"] for item in group.get("versions") or ()), key=lambda version: version != preferred)
