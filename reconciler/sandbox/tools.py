@@ -10,13 +10,13 @@ from pathlib import Path
 
 from reconciler.errors import Unreachable
 
-REDIS = "redis-server 8.8.0"
+REDIS = "redis-server==8.8.0"
 SANDBOX_PACKAGES = (
-    "etcd 3.4.16",
-    "kubernetes-client 1.34.3",
-    "kubernetes-helm 4.2.0",
-    "kubernetes-server 1.34.3",
-    "kustomize 5.8.1",
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-helm==4.2.0",
+    "kubernetes-server==1.34.3",
+    "kustomize==5.8.1",
     REDIS,
 )
 INSTALL_TIMEOUT_SECONDS = 1800
@@ -61,7 +61,7 @@ def _install(prefix: Path, specs: Sequence[str]) -> None:
     try:
         asyncio.run(asyncio.wait_for(_solve_and_link(prefix, specs), INSTALL_TIMEOUT_SECONDS))
     except Exception as error:  # rattler's errors share no base class
-        raise Unreachable(f"cannot install {', '.join(specs)} from conda-forge: {error or 'timed out'}") from error
+        raise Unreachable(f"cannot install {', '.join(specs)} from conda-forge: {str(error) or 'timed out'}") from error
     _marker(prefix).touch()
 
 
