@@ -1,0 +1,22 @@
+"""What a renderer may know about the app that it renders."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from reconciler.model.objects import Manifest
+from reconciler.model.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RenderContext:
+    """The callables cost a request, so they are called only by sources that need them. They are None offline."""
+
+    app_name: str
+    project: str
+    namespace: str
+    settings: Settings
+    # The destination's Kubernetes version and API list.
+    capabilities: Callable[[], tuple[str, tuple[str, ...]]] | None = None
+    # `repository` and `repo-creds` Secrets, and the SSH and TLS ConfigMaps.
+    repositories: Callable[[], Sequence[Manifest]] | None = None
+    permits_repo: Callable[[str], bool] | None = None

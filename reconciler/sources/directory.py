@@ -1,0 +1,146 @@
+"""Plain YAML and JSON sources: which files an app reads, and the objects in them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import orjson
+
+from reconciler.errors import SourceError
+from reconciler.model import globs
+from reconciler.model.objects import Manifest
+from reconciler.model.redact import safe_message
+from reconciler.model.source import DirectoryOptions
+from reconciler.sources.git.objects import ObjectTooLarge
+from reconciler.sources.git.snapshot import Entry, Kind, RepoPath, Snapshot, unsupported_submodule
+from reconciler.sources.manifests import manifests_in, resembles_manifest
+from reconciler.sources.yaml_loader import encoding_of, read_documents
+
+MAX_INPUT_BYTES = 10_000_000
+MAX_OUTPUT_BYTES = 50_000_000
+MAX_ENTRIES = 100_000
+MAX_DIRECTORY_DEPTH = 64
+MAX_NOTES = 20
+SKIP_MARKER = "+argocd:skip-file-rendering"
+_EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """All that the output depends on, which makes it the key of the render cache."""
+
+    files: list[tuple[str, Entry]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def select_files(snapshot: Snapshot, base: RepoPath, directory: Entry, options: DirectoryOptions) -> Selection:
+    for name, pattern in (("include", options.include), ("exclude", options.exclude)):
+        if pattern and not globs.alternatives(pattern):
+            raise SourceError(f"directory.{name} is not a valid glob: its braces do not pair up, or expand too far")
+    selection = Selection()
+    prefix = "".join(f"{part}/" for part in base)
+    for count, (relative, entry) in enumerate(_walk(snapshot, directory, "", options)):
+        path = prefix + relative
+        if count >= MAX_ENTRIES:
+            raise SourceError(f"{prefix or '.'} holds more than {MAX_ENTRIES:,} files and directories")
+        if entry.kind is Kind.SUBMODULE and _may_read_under(relative, options):
+            raise unsupported_submodule(path)
+        if entry.kind is Kind.FILE and _is_selected(relative, options):
+            selection.files.append((path, entry))
+        elif entry.kind is Kind.LINK and _is_selected(relative, options):
+            target = snapshot.find(path)
+            if target and target[1].kind is Kind.FILE:
+                selection.files.append((path, target[1]))
+            else:
+                selection.notes.append(
+                    f"{path} was skipped: it is a symlink to {'a directory' if target else 'nothing'}"
+                )
+        elif entry.kind is Kind.LINK and _may_read_under(relative, options) and _is_directory(snapshot, path):
+            selection.notes.append(f"{path} was skipped: it is a symlink to a directory")
+    return selection
+
+
+def render_files(snapshot: Snapshot, selection: Selection) -> tuple[list[Manifest], list[str]]:
+    objects: list[Manifest] = []
+    notes = list(selection.notes)
+    room = MAX_OUTPUT_BYTES
+    for path, data in _read_all(snapshot, selection):
+        if SKIP_MARKER in data.decode(encoding_of(data), "replace"):
+            notes.append(f"{path} was skipped: it is marked {SKIP_MARKER}")
+        elif found := _objects_in(data, path):
+            objects += found
+            if (room := room - len(orjson.dumps(found))) < 0:
+                raise SourceError(f"{path}: the app's objects come to more than {MAX_OUTPUT_BYTES // 10**6} MB")
+        else:
+            notes.append(f"{path} was skipped: it holds no Kubernetes object")
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES - 1 :] = [f"{len(notes) - MAX_NOTES + 1} more files were skipped"]
+    return objects, [safe_message(note) for note in notes]
+
+
+def _walk(snapshot: Snapshot, directory: Entry, prefix: str, options: DirectoryOptions) -> Iterator[tuple[str, Entry]]:
+    if prefix.count("/") > MAX_DIRECTORY_DEPTH:
+        raise SourceError(f"{prefix} is more than {MAX_DIRECTORY_DEPTH} directories deep")
+    for name, entry in snapshot.entries(directory).items():
+        yield prefix + name, entry
+        if entry.kind is Kind.DIRECTORY and _may_read_under(prefix + name, options):
+            yield from _walk(snapshot, entry, f"{prefix}{name}/", options)
+
+
+def _is_selected(path: str, options: DirectoryOptions) -> bool:
+    if not options.disable_extension_filter and not path.endswith(_EXTENSIONS):
+        return False
+    if options.exclude and globs.matches(options.exclude, path):
+        return False
+    return not options.include or globs.matches(options.include, path)
+
+
+def _may_read_under(directory: str, options: DirectoryOptions) -> bool:
+    """False only when no file under the directory could be selected, whatever its name."""
+    if not options.recurse:
+        return False
+    inside = directory + "/"
+    if any(option.endswith("*") and fnmatchcase(inside, option) for option in globs.alternatives(options.exclude)):
+        return False
+    starts = (re.split(r"[*?\[]", option)[0] for option in globs.alternatives(options.include))
+    return any(inside.startswith(start) or start.startswith(inside) for start in starts)
+
+
+def _is_directory(snapshot: Snapshot, path: str) -> bool:
+    """For a link that we would not follow anyway, so where it leads is no error."""
+    try:
+        target = snapshot.find(path)
+    except SourceError:
+        return False
+    return target is not None and target[1].kind is Kind.DIRECTORY
+
+
+def _read_all(snapshot: Snapshot, selection: Selection) -> list[tuple[str, bytes]]:
+    """Reads everything before any parsing, which is the slow part, so that too much is refused quickly."""
+    files = []
+    room = MAX_INPUT_BYTES
+    for path, entry in selection.files:
+        if path.endswith(".jsonnet"):
+            raise SourceError(f"{path}: Jsonnet is not supported")
+        try:
+            data = snapshot.content(entry, path, room)
+        except ObjectTooLarge:
+            raise SourceError(f"{path}: the app's files are larger than {MAX_INPUT_BYTES // 10**6} MB in all") from None
+        room -= len(data)
+        files.append((path, data))
+    return files
+
+
+def _objects_in(data: bytes, path: str) -> list[Manifest]:
+    documents = read_documents(data, path)
+    if not any(resembles_manifest(value) for _, value in documents):
+        return []
+    found = [item for place, value in documents for item in manifests_in(value, place)]
+    for place, manifest in found:
+        if manifest["apiVersion"].startswith("kustomize.config.k8s.io/"):
+            raise SourceError(f"{place}: Kustomize is not supported; leave the file out with directory.exclude")
+        metadata = manifest.get("metadata") or {}
+        if not metadata.get("name") and not metadata.get("generateName"):
+            raise SourceError(f"{place}: the object has no metadata.name")
+    return [manifest for _, manifest in found]

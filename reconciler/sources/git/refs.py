@@ -1,0 +1,77 @@
+"""One ref lookup, shared by every thread and process that asked before it began."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from reconciler.errors import RepositoryUnreachable
+from reconciler.sources.git.command import GitFailed
+from reconciler.sources.storage import FileLock, read_record, write_record
+
+
+@dataclass(frozen=True)
+class Lookup:
+    began: float
+    refs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Failure:
+    began: float
+    ended: float
+    message: str
+
+
+class RefLookups:
+    def __init__(self, directory: Path, list_refs: Callable[[], dict[str, str]], lock_timeout: float) -> None:
+        self._list_refs = list_refs
+        self._lookup_file = directory / "refs"
+        self._failure_file = directory / "refs-failure"
+        self._lock = FileLock(directory / "refs.lock", lock_timeout)
+        self._lookup: Lookup | None = None
+
+    def since(self, not_before: float) -> Lookup:
+        # Another machine's clock may run ahead of ours, and a lookup that begins from now on is recent enough.
+        not_before = min(not_before, time.time())
+        if lookup := self._known(not_before) or self._stored(not_before):
+            return lookup
+        with self._lock.held():
+            return self._known(not_before) or self._stored(not_before) or self._look_up()
+
+    def succeeded_after(self, moment: float) -> bool:
+        return self._lookup is not None and self._lookup.began > moment
+
+    def _known(self, not_before: float) -> Lookup | None:
+        """A result dated in the future comes from before the clock was set back, and would otherwise never expire."""
+        lookup = self._lookup
+        return lookup if lookup and not_before <= lookup.began <= time.time() else None
+
+    def _stored(self, not_before: float) -> Lookup | None:
+        if data := read_record(self._lookup_file):
+            stored, known = Lookup(**orjson.loads(data)), self._lookup
+            if known is None or not stored.began < known.began <= time.time():
+                self._lookup = stored
+        if lookup := self._known(not_before):
+            return lookup
+        if data := read_record(self._failure_file):
+            failure = Failure(**orjson.loads(data))
+            # Those who asked while it hung share the failure too, or each wave would wait out a timeout of its own.
+            if not_before <= failure.ended <= time.time():
+                raise RepositoryUnreachable(failure.message)
+        return None
+
+    def _look_up(self) -> Lookup:
+        began = time.time()
+        try:
+            lookup = Lookup(began, self._list_refs())
+        except GitFailed as error:
+            failure = Failure(began, time.time(), f"cannot list refs: {error}")
+            write_record(self._failure_file, orjson.dumps(failure))
+            raise RepositoryUnreachable(failure.message) from None
+        self._lookup = lookup
+        write_record(self._lookup_file, orjson.dumps(lookup))
+        self._failure_file.unlink(missing_ok=True)
+        return lookup

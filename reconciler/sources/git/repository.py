@@ -1,0 +1,146 @@
+"""One repository as the rest of the package sees it: revisions, commits and their files."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+from reconciler.errors import RepositoryUnreachable, SourceError
+from reconciler.model.redact import safe_message
+from reconciler.sources.git import revisions
+from reconciler.sources.git.command import GitFailed, run_git
+from reconciler.sources.git.mirror import Mirror
+from reconciler.sources.git.objects import MirrorDamaged, ObjectTooLarge, ReaderPool
+from reconciler.sources.git.snapshot import Snapshot, Tree
+from reconciler.sources.results import Commit, Resolved
+from reconciler.sources.storage import Lru
+
+T = TypeVar("T")
+MAX_COMMIT_BYTES = 10_000_000
+_HISTORY_TIMEOUT = 60
+_AUTHOR = re.compile(r"^author (.*) (\d{1,11}) [-+]\d+$", re.MULTILINE)
+
+
+class _StoredCommit(NamedTuple):
+    id: str
+    tree: str
+    description: Commit
+
+
+class Repository:
+    def __init__(self, mirror: Mirror, readers: ReaderPool, trees: Lru[str, Tree]) -> None:
+        self._mirror = mirror
+        self._readers = readers
+        self._trees = trees
+        self._commits: Lru[str, _StoredCommit] = Lru(4096)
+        self._ancestry: Lru[tuple[str, str], bool] = Lru(4096)
+
+    def resolve(self, revision: str, not_before: float) -> Resolved:
+        if revisions.is_full_sha(revision):
+            return Resolved(revision, time.time())
+        lookup = self._mirror.lookups.since(not_before)
+        if commit := revisions.find_ref(revision, lookup.refs):
+            return Resolved(commit, lookup.began)
+        if revisions.is_short_sha(revision):
+            stored = self._commits.get(revision) or self._repairing(lambda: self._obtain(revision, lookup.began))
+            if stored:
+                return Resolved(stored.id, lookup.began)
+        raise revisions.not_found(revision, lookup.refs)
+
+    def read(self, commit: str, use: Callable[[Snapshot], T]) -> T:
+        """Call `use` with the commit's files. It is called again if the mirror turns out to be damaged."""
+        asked = time.time()
+
+        def attempt() -> T:
+            stored = self._commits.get(commit) or self._require(commit, asked)
+            with self._readers.borrow(self._mirror.git_dir) as reader:
+                return use(Snapshot(reader, stored.tree, self._trees))
+
+        return self._repairing(attempt)
+
+    def describe(self, commit: str) -> Commit | None:
+        with suppress(MirrorDamaged):
+            if stored := self._commits.get(commit) or self._stored(commit):
+                return stored.description
+        return None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        if older == newer:
+            return True
+        if (known := self._ancestry.get((older, newer))) is None:
+            asked = time.time()
+            known = self._repairing(lambda: self._search_history(older, newer, asked))
+            self._ancestry.put((older, newer), known)
+        return known
+
+    def _search_history(self, older: str, newer: str, asked: float) -> bool:
+        self._require(newer, asked)
+        # The mirror holds all of the newer commit's history, so a commit that it lacks is no part of that.
+        if self._stored(older) is None:
+            return False
+        try:
+            run_git(self._mirror.git_dir, "merge-base", "--is-ancestor", older, newer, timeout=_HISTORY_TIMEOUT)
+        except GitFailed as error:
+            if error.status == 1:
+                return False
+            raise (MirrorDamaged() if error.status else RepositoryUnreachable(str(error))) from None
+        return True
+
+    def _repairing(self, attempt: Callable[[], T]) -> T:
+        with suppress(MirrorDamaged):
+            return attempt()
+        # A reader may have died, or what we remember may be of a mirror that has since been replaced.
+        damaged_at = time.time()
+        self._forget()
+        with suppress(MirrorDamaged):
+            return attempt()
+        self._mirror.rebuild(damaged_at=damaged_at)
+        self._forget()
+        with suppress(MirrorDamaged):
+            return attempt()
+        raise RepositoryUnreachable("the local mirror is still damaged after fetching it anew")
+
+    def _forget(self) -> None:
+        self._readers.close(self._mirror.git_dir)
+        self._commits = Lru(4096)
+
+    def _require(self, commit: str, asked: float) -> _StoredCommit:
+        if stored := self._obtain(commit, asked):
+            return stored
+        raise SourceError(f"revision {commit!r} not found: the repository has no such commit")
+
+    def _obtain(self, revision: str, not_before: float) -> _StoredCommit | None:
+        if stored := self._stored(revision):
+            return stored
+        self._mirror.fetch(revision, lambda: self._stored(revision) is not None, not_before=not_before)
+        return self._stored(revision)
+
+    def _stored(self, revision: str) -> _StoredCommit | None:
+        if not self._mirror.git_dir.is_dir():
+            return None
+        try:
+            with self._readers.borrow(self._mirror.git_dir) as reader:
+                found = reader.read(revision + "^{commit}", MAX_COMMIT_BYTES)
+        except ObjectTooLarge:
+            raise SourceError(f"the message of commit {revision} is over {MAX_COMMIT_BYTES // 10**6} MB") from None
+        if found is None:
+            return None
+        stored = _parse_commit(found.id, found.data)
+        self._commits.put(revision, stored)
+        return stored
+
+
+def _parse_commit(commit: str, data: bytes) -> _StoredCommit:
+    header, _, message = data.decode(errors="replace").partition("\n\n")
+    tree = header.partition("\n")[0].removeprefix("tree ")
+    if not revisions.is_full_sha(tree):
+        raise SourceError(f"commit {commit} is malformed")
+    author = _AUTHOR.search(header)
+    description = Commit(
+        subject=safe_message(message.strip().partition("\n")[0].strip(), 200),
+        author=safe_message(author[1], 200) if author else "",
+        date=datetime.fromtimestamp(int(author[2]), UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if author else "",
+    )
+    return _StoredCommit(commit, tree, description)

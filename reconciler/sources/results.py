@@ -1,0 +1,29 @@
+"""What `Sources` answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reconciler.model.objects import FieldPath, Manifest
+
+
+@dataclass(frozen=True)
+class Resolved:
+    revision: str
+    looked_up_at: float
+
+
+@dataclass(frozen=True)
+class Commit:
+    subject: str
+    author: str
+    date: str  # RFC 3339, in UTC
+
+
+@dataclass(frozen=True)
+class Rendered:
+    objects: tuple[Manifest, ...]
+    source_types: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    # By index in `objects`: the leaves that differ between two renders of the same input.
+    volatile: Mapping[int, tuple[FieldPath, ...]] = field(default_factory=dict)
+    from_cache: bool = False
