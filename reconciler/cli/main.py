@@ -1,0 +1,46 @@
+"""The `reconciler` command. Each command imports what it needs when it runs, so that start-up stays quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import demo, install, roles, up
+from reconciler.errors import ReconcilerError
+from reconciler.model.redact import safe_message
+
+cli = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+cli.command(rich_help_panel="Set up")(install.install)
+cli.command(rich_help_panel="Set up")(up.up)
+cli.command(rich_help_panel="Set up")(demo.demo)
+roles.register(cli, "Roles")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"reconciler {version('gitops-reconciler')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A GitOps reconciler for Kubernetes fleets that reads Argo CD's manifests."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="reconciler")
+    except ReconcilerError as error:
+        print(f"error: {' '.join(safe_message(str(error)).split())}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

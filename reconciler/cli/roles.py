@@ -1,0 +1,28 @@
+"""The long-running roles. They are started by name, since `reconciler` never imports what builds on it."""
+
+import importlib
+from collections.abc import Callable
+
+import typer
+
+ROLES = {
+    "worker": ("workers.launch", "Run a worker, which reconciles apps. Further flags go to Celery."),
+    "beat": ("beat_schedule.launch", "Run the scheduler, which queues each app when due. Further flags go to Celery."),
+    "flower": ("workers.flower.launch", "Run the dashboard. Further flags go to Flower."),
+}
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
+
+
+def register(cli: typer.Typer, panel: str) -> None:
+    for name, (module, summary) in ROLES.items():
+        add = cli.command(
+            name, help=summary, add_help_option=False, context_settings=_PASS_THROUGH, rich_help_panel=panel
+        )
+        add(_launcher(module))
+
+
+def _launcher(module: str) -> Callable[[typer.Context], None]:
+    def launch(context: typer.Context) -> None:
+        raise typer.Exit(importlib.import_module(module).main(list(context.args)) or 0)
+
+    return launch
