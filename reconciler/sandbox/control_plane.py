@@ -3,7 +3,6 @@
 import base64
 import json
 import secrets
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import urllib3
 from reconciler.sandbox.files import write_private
 from reconciler.sandbox.pki import Authority, Certificate
 from reconciler.sandbox.ports import LOOPBACK, free_port, is_listening
-from reconciler.sandbox.process import Process
+from reconciler.sandbox.process import PYTHON_MODULE, Process
 
 # Each part has its own user, so that the audit log tells them apart.
 ADMIN, CONTROLLERS, KUBELET = "admin", "sandbox:controller-manager", "sandbox:kubelet"
@@ -152,7 +151,7 @@ class ControlPlane:
             f"--root-ca-file={self.ca_file}",
         )
         kubelet = self._processes["kubelet"] = Process(
-            [sys.executable, "-m", "reconciler.sandbox.kubelet", self.server, self.ca_file],
+            [*PYTHON_MODULE, "reconciler.sandbox.kubelet", self.server, self.ca_file],
             self.workdir / "kubelet.log",
             env={"SANDBOX_TOKEN": self._tokens[KUBELET]},
         )

@@ -25,6 +25,9 @@ if os.getppid() == int(sys.argv[1]):
     os.execvp(sys.argv[2], sys.argv[2:])
 """
 
+# -P keeps the working directory, which may hold a `workers` of its own, off the import path.
+PYTHON_MODULE = (sys.executable, "-P", "-m")
+
 _Start = Callable[[], "subprocess.Popen[bytes]"]
 
 
@@ -62,19 +65,24 @@ _spawner = _Spawner()
 
 
 class Process:
-    """A program, started at once in its own session. Its output is appended to `log`; `env` adds to our environment."""
+    """A program, started at once in its own session.
+
+    Its output is appended to `log`, or without one goes to our standard error. `env` adds to our environment.
+    """
 
     def __init__(
         self,
         argv: Sequence[str | Path],
-        log: Path,
+        log: Path | None,
         *,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
     ) -> None:
         self.log = log
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as output:
+        self._name = log.stem if log else Path(argv[0]).name
+        if log:
+            log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") if log else contextlib.nullcontext(sys.__stderr__) as output:
             self._child = _spawner.spawn(
                 lambda: subprocess.Popen(
                     [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(os.getpid()), *map(str, argv)],
@@ -104,6 +112,8 @@ class Process:
         return self.exit_code is None
 
     def tail(self, lines: int = 20) -> str:
+        if not self.log:
+            return ""
         with self.log.open("rb") as file:
             file.seek(max(0, self.log.stat().st_size - 16_384))
             return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
@@ -112,9 +122,9 @@ class Process:
         deadline = time.monotonic() + timeout
         while not ready():
             if not self.running:
-                raise StartFailed(f"{self.log.stem} ended with code {self.exit_code}:\n{self.tail()}")
+                raise StartFailed(f"{self._name} ended with code {self.exit_code}:\n{self.tail()}")
             if time.monotonic() > deadline:
-                raise StartFailed(f"{self.log.stem} was not ready after {timeout:g}s:\n{self.tail()}")
+                raise StartFailed(f"{self._name} was not ready after {timeout:g}s:\n{self.tail()}")
             time.sleep(0.05)
 
     def terminate(self) -> None:

@@ -39,10 +39,10 @@ class RedisServer:
         assert self._process, "Redis has not been started"
         return self._process.pid
 
-    def start(self) -> None:
+    def start(self) -> Process:
         """Start empty, always on the same port."""
-        if self.running:
-            return
+        if self._process and self._process.running:
+            return self._process
         # In a file, to keep the password off the command line.
         write_private(
             Path(self._argv[1]),
@@ -54,6 +54,7 @@ class RedisServer:
         except BaseException:
             self.stop()
             raise
+        return self._process
 
     def stop(self) -> None:
         if self._process:
