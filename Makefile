@@ -1,0 +1,40 @@
+# Every target creates or repairs .venv by itself. ARGS goes to the command: `make demo ARGS=--once`.
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
+
+.PHONY: demo test test-system lint venv install-sandbox install-dev tools
+
+demo: install-sandbox
+	@$(BIN)/reconciler demo $(ARGS)
+
+test: tools
+	$(PYTEST) -m "not system" $(ARGS)
+
+test-system: tools
+	$(PYTEST) -m system $(ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Ahead of the tests, so that a slow download shows its progress and counts towards no test's deadline.
+tools: install-dev
+	@$(BIN)/python -c 'from reconciler import config; from reconciler.sandbox import tools; tools.ensure_tools(config.cache_dir())'
+
+# A virtual environment breaks when it is moved, or when its Python is removed.
+venv:
+	@{ $(BIN)/python $(NEW_ENOUGH) && $(BIN)/pip --version | grep -qF "$$(pwd -P)/.venv/"; } 2>/dev/null || { \
+		test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed: install it, or pass PYTHON=/path/to/python" >&2; exit 1; }; \
+		echo "Creating .venv"; rm -rf .venv && $(PYTHON) -m venv .venv; }
+
+install-sandbox install-dev: install-%: venv
+	@wanted="$$(cat pyproject.toml constraints.txt | cksum)"; \
+	test -x $(BIN)/reconciler -a "$$wanted" = "$$(cat .venv/.installed-$* 2>/dev/null)" || { \
+		echo "Installing the project into .venv"; \
+		$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[$*]" && \
+		echo "$$wanted" > .venv/.installed-$*; }
