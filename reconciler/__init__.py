@@ -1,0 +1,19 @@
+"""A GitOps reconciler for Kubernetes fleets. Scripts start from `Client`."""
+
+from typing import TYPE_CHECKING, Any
+
+from reconciler.errors import AppNotFound, InputError, ReconcilerError, TimedOut, Unreachable
+
+if TYPE_CHECKING:
+    from reconciler.client import Client
+
+__all__ = ["AppNotFound", "Client", "InputError", "ReconcilerError", "TimedOut", "Unreachable"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that offline commands do not pay for Celery and Redis.
+    if name == "Client":
+        from reconciler.client import Client
+
+        return Client
+    raise AttributeError(f"module 'reconciler' has no attribute {name!r}")

@@ -1,0 +1,112 @@
+"""An Application as it was read from the control cluster or a file. Each part is parsed when first needed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+
+from pydantic import ValidationError
+
+from reconciler.errors import InputError, InvalidSpec
+from reconciler.model.base import explain, without_nulls
+from reconciler.model.ledger import EMPTY_LEDGER, Ledger
+from reconciler.model.objects import Manifest, ObjectKey, annotations_of, digest, labels_of
+from reconciler.model.requests import ControlRequest
+from reconciler.model.spec import Spec, parse_spec
+from reconciler.model.status import Operation, Phase, Status
+
+GROUP = "argoproj.io"
+VERSION = "v1alpha1"
+
+OUR_PREFIX = "gitops-reconciler/"
+LEDGER = f"{OUR_PREFIX}state"
+REQUEST_PREFIX = f"{OUR_PREFIX}request-"
+REFRESH = "argocd.argoproj.io/refresh"
+REFRESH_TIMESTAMP = "argocd.argoproj.io/refresh-timestamp"
+SKIP_RECONCILE = "argocd.argoproj.io/skip-reconcile"
+RESOURCES_FINALIZER = "resources-finalizer.argocd.argoproj.io"
+
+
+def application_key(name: str, control_namespace: str) -> ObjectKey:
+    """Where the app with this instance name lives."""
+    namespace, _, bare = name.rpartition("_")
+    return ObjectKey(GROUP, "Application", namespace or control_namespace, bare)
+
+
+def is_skipped(manifest: Manifest) -> bool:
+    return annotations_of(manifest).get(SKIP_RECONCILE) in ("true", "True", "TRUE", "t", "T", "1")
+
+
+class Application:
+    def __init__(self, raw: Manifest, control_namespace: str) -> None:
+        metadata = raw["metadata"]
+        self.raw = raw
+        self.key = ObjectKey(GROUP, "Application", metadata.get("namespace") or control_namespace, metadata["name"])
+        at_home = self.key.namespace == control_namespace
+        self.name: str = self.key.name if at_home else f"{self.key.namespace}_{self.key.name}"
+        self.uid: str = metadata.get("uid", "")
+        self.version: str = metadata.get("resourceVersion", "")
+        self.annotations: Mapping[str, str] = annotations_of(raw)
+        self.labels: Mapping[str, str] = labels_of(raw)
+        self.finalizers: tuple[str, ...] = tuple(metadata.get("finalizers") or ())
+        self.deleted_at: str = metadata.get("deletionTimestamp") or ""
+
+    @cached_property
+    def spec(self) -> Spec:
+        """Raises InvalidSpec."""
+        return parse_spec(self.raw.get("spec") or {})
+
+    @cached_property
+    def status(self) -> Status:
+        try:
+            return Status.model_validate(self.raw.get("status") or {})
+        except ValidationError as error:
+            # Starting from an empty status would lose the inventory.
+            raise InputError(f"the status of {self.name} cannot be read: {explain(error, 'status')}") from None
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """An unreadable record is rebuilt from the status, as after a move from Argo CD."""
+        with suppress(ValidationError):
+            return Ledger.model_validate_json(self.annotations.get(LEDGER, ""))
+        return EMPTY_LEDGER
+
+    @cached_property
+    def operation(self) -> Operation | None:
+        """The sync that someone asked for by writing `operation`. Raises InvalidSpec."""
+        if self.raw.get("operation") is None:
+            return None
+        try:
+            return Operation.model_validate(without_nulls(self.raw["operation"]))
+        except ValidationError as error:
+            raise InvalidSpec(explain(error, "operation")) from None
+
+    @cached_property
+    def control_requests(self) -> tuple[ControlRequest, ...]:
+        found = []
+        for name, text in self.annotations.items():
+            if name.startswith(REQUEST_PREFIX):
+                with suppress(ValidationError):
+                    found.append(ControlRequest.model_validate_json(text).changed(id=name.removeprefix(REQUEST_PREFIX)))
+        return tuple(sorted(found, key=lambda request: request.at))
+
+    @cached_property
+    def intent(self) -> str:
+        """A digest of what people set. Our own status writes leave it alone, though they raise `generation`."""
+        annotations = {
+            name: value
+            for name, value in self.annotations.items()
+            if name not in (LEDGER, REFRESH, REFRESH_TIMESTAMP) and not name.startswith(REQUEST_PREFIX)
+        }
+        return digest([self.uid, self.raw.get("spec"), annotations, dict(self.labels), self.deleted_at])
+
+    @property
+    def demands(self) -> tuple[str, ...]:
+        """What is being asked of the app through the control cluster, in words."""
+        phase = ((self.raw.get("status") or {}).get("operationState") or {}).get("phase")
+        asked = {
+            "refresh annotation": REFRESH in self.annotations,
+            "operation written": self.raw.get("operation") is not None,
+            "sync requested": any(name.startswith(REQUEST_PREFIX) for name in self.annotations),
+            "terminate requested": phase == Phase.TERMINATING,
+        }
+        return tuple(words for words, present in asked.items() if present)

@@ -1,0 +1,94 @@
+"""Our own record of an app. It lives in an annotation, because Argo CD's CRD drops status fields that it does not know."""
+
+from typing import Literal
+
+from reconciler.model.base import Model
+from reconciler.model.spec import Destination
+from reconciler.model.status import Sourced
+
+REMEMBERED_REQUESTS = 20
+
+# Why an attempt failed: an outage, a refusal that may pass, a manifest that is wrong, or something that must not repeat.
+Cause = Literal["outage", "refused", "invalid", "hook", "health", "deadline", "terminated", "replaced"]
+
+
+class Deployed(Sourced):
+    """The last state that was deployed whole. A heal goes back to it."""
+
+    destination: Destination
+    digest: str
+    # Whether that sync was allowed to prune, and the objects that it left to another app.
+    pruned: bool = False
+    skipped: tuple[str, ...] = ()
+
+
+class Partial(Model):
+    """A sync has begun to write and has not succeeded, so the cluster may match neither it nor Deployed."""
+
+    digest: str
+    applied_wave: int | None = None
+
+
+class Failure(Model):
+    """The last sync failed. Automatic syncs leave this content alone, for good or until `retry_at`."""
+
+    digest: str
+    message: str
+    count: int = 1
+    retry_at: float | None = None
+
+
+class Stop(Model):
+    """Why the current attempt is ending. Kept while SyncFail hooks run."""
+
+    cause: Cause
+    message: str
+    exit_code: int = 1
+
+
+class Run(Model):
+    """How far the running operation has got. The rest of it is in `status.operationState`."""
+
+    id: str
+    # The digest of the top-level `operation` that asked for it, if any.
+    written: str = ""
+    # What it deploys, hooks included.
+    content: str = ""
+    attempt: int = 0
+    checked: bool = False
+    stages_done: int = 0
+    stage_written: bool = False
+    settle_until: float = 0
+    stop: Stop | None = None
+    retry_at: float = 0
+    outages: int = 0
+    # Time spent waiting for a person, a window or an outage does not count towards the deadline.
+    excused_seconds: float = 0
+    excused_since: float = 0
+
+
+class Finished(Model):
+    id: str
+    phase: str
+    exit_code: int = 0
+
+
+class Ledger(Model):
+    format: int
+    deployed: Deployed | None = None
+    partial: Partial | None = None
+    failure: Failure | None = None
+    # After a rollback: the digest of the target that automatic syncs must leave alone.
+    held: str = ""
+    run: Run | None = None
+    # Lets a request that is sent again be answered rather than repeated.
+    finished: tuple[Finished, ...] = ()
+
+    def outcome_of(self, request_id: str) -> Finished | None:
+        return next((entry for entry in self.finished if entry.id == request_id), None)
+
+    def remembering(self, entry: Finished) -> "Ledger":
+        return self.changed(finished=(*self.finished, entry)[-REMEMBERED_REQUESTS:])
+
+
+EMPTY_LEDGER = Ledger(format=1)

@@ -1,0 +1,147 @@
+"""What scripts and pages are told. These travel through Redis, so they hold no credential and no Secret value."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from reconciler.model.base import Model
+
+# Phases of a Result for a request that never reached an Application.
+NOT_FOUND = "NotFound"
+UNAVAILABLE = "Unavailable"
+
+
+class Report(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    def to_json(self) -> dict[str, Any]:
+        """Every field, always: scripts must not have to guess a default."""
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class ConditionReport(Report):
+    type: str
+    message: str
+
+
+class SourceReport(Report):
+    repo_url: str = Field(alias="repoURL")
+    path: str = ""
+    chart: str = ""
+    target_revision: str = ""
+    revision: str = ""
+
+
+class OperationReport(Report):
+    id: str = ""
+    phase: str
+    message: str = ""
+    revision: str = ""
+    initiated_by: str = ""
+    dry_run: bool = False
+    started_at: str = ""
+    finished_at: str = ""
+    retry_count: int = 0
+    done: int = 0
+    total: int = 0
+
+
+class AppSummary(Report):
+    name: str
+    project: str = ""
+    cluster: str = ""
+    server: str = ""
+    namespace: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    sync: str = "Unknown"
+    health: str = "Unknown"
+    health_message: str = ""
+    reason: str = ""
+    revision: str = ""
+    sources: tuple[SourceReport, ...] = ()
+    automated: bool = False
+    self_heal: bool = False
+    prune: bool = False
+    deleting: bool = False
+    conditions: tuple[ConditionReport, ...] = ()
+    operation: OperationReport | None = None
+    checked_at: str = ""
+
+
+class ObjectReport(Report):
+    group: str = ""
+    kind: str
+    namespace: str = ""
+    name: str
+
+
+class ResourceReport(ObjectReport):
+    sync: str = ""
+    health: str = ""
+    message: str = ""
+    hook: bool = False
+    requires_pruning: bool = False
+    wave: int = 0
+
+
+class StepReport(ObjectReport):
+    """What a sync did with one object."""
+
+    status: str = ""
+    message: str = ""
+    phase: str = ""
+    wave: int = 0
+    hook: bool = False
+    progress: str = ""
+
+
+class HistoryReport(Report):
+    id: int
+    revision: str = ""
+    deployed_at: str = ""
+    initiated_by: str = ""
+
+
+class CommitReport(Report):
+    subject: str = ""
+    author: str = ""
+    date: str = ""
+
+
+class AppDetails(AppSummary):
+    resources: tuple[ResourceReport, ...] = ()
+    steps: tuple[StepReport, ...] = ()
+    history: tuple[HistoryReport, ...] = ()
+    commit: CommitReport | None = None
+    deployed_revision: str = ""
+
+
+class ObjectDiff(ObjectReport):
+    action: str  # "create", "update" or "prune"
+    diff: str = ""
+    message: str = ""
+
+
+class AppDiff(Report):
+    """What a sync would change. `objects` is empty when there is no difference."""
+
+    app: str
+    revision: str = ""
+    objects: tuple[ObjectDiff, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Result(Report):
+    """The outcome of one request for one app."""
+
+    app: str
+    id: str
+    action: str
+    ok: bool
+    exit_code: int = 0
+    phase: str = ""
+    message: str = ""
+    revision: str = ""
+    sync: str = "Unknown"
+    health: str = "Unknown"
+    steps: tuple[StepReport, ...] = ()

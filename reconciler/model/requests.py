@@ -1,0 +1,75 @@
+"""What a person or script asks of one app, and how a set of apps is named."""
+
+import re
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from reconciler.errors import InputError
+from reconciler.model.base import Model
+from reconciler.model.reports import AppSummary
+from reconciler.model.selectors import parse_selector, selects
+from reconciler.model.status import ResourceSelector
+
+_APP_NAME = re.compile(r"(?:[a-z0-9][a-z0-9-]{0,62}_)?[a-z0-9][a-z0-9.-]{0,252}")
+
+Action = Literal["refresh", "sync", "terminate", "await"]
+
+
+class Request(Model):
+    """A request that travels through Redis. It cannot name a revision: Redis may deploy only what the spec names.
+
+    `await` asks for the outcome of the ControlRequest with the same id.
+    """
+
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    action: Action
+    by: str = ""
+    at: float = 0
+    reply_to: str = ""
+    hard: bool = False
+    prune: bool = False
+    dry_run: bool = False
+    force: bool = False
+    resources: tuple[ResourceSelector, ...] = ()
+
+
+class ControlRequest(Request):
+    """A sync to another revision, written on the Application with the caller's own credentials."""
+
+    revisions: tuple[str, ...] = ()
+    history_id: int | None = None
+
+
+class Selection(Model):
+    """Apps that meet every criterion given."""
+
+    selector: str = ""
+    project: str = ""
+    cluster: str = ""
+
+    def admits(self, app: AppSummary) -> bool:
+        return (
+            self.project in ("", app.project)
+            and self.cluster.rstrip("/") in ("", app.cluster, app.server)
+            and selects(parse_selector(self.selector), app.labels)
+        )
+
+
+def app_name(text: str) -> str:
+    """The instance name for `name`, or for `namespace/name` outside the control namespace."""
+    name = text.replace("/", "_")
+    if not _APP_NAME.fullmatch(name):
+        raise InputError(f"{text[:100]!r} is not a valid Application name")
+    return name
+
+
+def parse_resource(text: str) -> ResourceSelector:
+    """`GROUP:KIND:NAME` or `GROUP:KIND:NAMESPACE/NAME`; the core group is empty."""
+    parts = text.split(":", 2)
+    if len(parts) != 3 or not parts[1] or not parts[2].rpartition("/")[2]:
+        raise InputError(f"{text!r} is not GROUP:KIND:[NAMESPACE/]NAME, such as apps:Deployment:web or :Service:web")
+    namespace, _, name = parts[2].rpartition("/")
+    return ResourceSelector(group=parts[0], kind=parts[1], namespace=namespace, name=name)

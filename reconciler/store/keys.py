@@ -1,0 +1,49 @@
+"""Every Redis key that we use. The Lua scripts build the same names from PREFIX."""
+
+PREFIX = "reconciler:1:"
+
+DUE = f"{PREFIX}due"  # sorted set: app -> time of its next poll
+TIMERS = f"{PREFIX}timers"  # sorted set: app -> time at which it asked to be woken
+LEASES = f"{PREFIX}leases"  # sorted set: app -> end of its lock
+SEEN = f"{PREFIX}seen"  # hash: app -> the version and digest of the last edit that a beat acted on
+SEEDED = f"{PREFIX}seeded"  # set while a beat keeps the list of apps complete
+EPOCH = f"{PREFIX}epoch"  # a random value; a new one means that Redis lost its data
+QUEUES = f"{PREFIX}queues"  # set: names of the Celery queues in use
+POOLS = f"{PREFIX}pools"  # hash: app -> worker pool, where it has one
+WORKERS = f"{PREFIX}workers"  # sorted set: "pool|worker" -> end of its heartbeat
+SUMMARIES = f"{PREFIX}summaries"  # hash: app -> AppSummary
+REFS = f"{PREFIX}refs"  # hash: repository and ref -> the revision last seen
+
+
+def app(name: str) -> str:
+    """Hash: what has been asked of the app since its last reconcile began."""
+    return f"{PREFIX}app:{name}"
+
+
+def lock(name: str) -> str:
+    return f"{PREFIX}lock:{name}"
+
+
+def memo(name: str) -> str:
+    """What the last reconcile learned, so that the next can skip work."""
+    return f"{PREFIX}memo:{name}"
+
+
+def requests(name: str) -> str:
+    """Hash: request id -> Request, until it is answered."""
+    return f"{PREFIX}requests:{name}"
+
+
+def inbox(client: str) -> str:
+    """List: answers for one waiting client."""
+    return f"{PREFIX}inbox:{client}"
+
+
+def waiting(queue: str) -> str:
+    """Sorted set: app -> the time at which it was put on this Celery queue."""
+    return f"{PREFIX}waiting:{queue}"
+
+
+def followers(repository: str) -> str:
+    """Hash: app -> the target revisions that it follows in this repository."""
+    return f"{PREFIX}followers:{repository}"

@@ -1,0 +1,140 @@
+"""The lock that keeps two reconciles of one app apart: a lease with an owner token."""
+
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import orjson
+from pydantic import ValidationError
+
+from reconciler.errors import LeaseLost
+from reconciler.model.reports import AppSummary, Result
+from reconciler.model.requests import Request
+from reconciler.store.broker import Lane
+from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.queueing import Queueing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """All that was pending for an app when its lock was taken. Times are by Redis's clock."""
+
+    app: str
+    token: str
+    began_at: float
+    clock_offset: float
+    lane: Lane
+    reason: str
+    asked_at: float
+    hard_at: float
+    memo: str
+    requests: tuple[Request, ...]
+
+    def local_time(self, redis_time: float) -> float:
+        return redis_time + self.clock_offset
+
+
+@dataclass(frozen=True)
+class Wake:
+    seconds: float
+    reason: str
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    """What a reconcile leaves in Redis."""
+
+    text: str
+    summary: AppSummary | None = None
+    memo: str = ""
+    answers: Sequence[tuple[Request, Result]] = field(default_factory=list)
+    wake: Wake | None = None
+    gone: bool = False
+
+
+class Leases:
+    """The leases that this process holds. One thread renews them all."""
+
+    def __init__(self, queueing: Queueing, seconds: float) -> None:
+        self._queueing = queueing
+        self._seconds = seconds
+        self._held: dict[str, str] = {}
+        self._renewer: threading.Thread | None = None
+        self._starting = threading.Lock()
+
+    def begin(self, app: str, *, direct_reason: str = "") -> Work | Literal["busy", "idle"]:
+        """Take the lock. `direct_reason` stands for a trigger that did not go through Queueing."""
+        token = uuid.uuid4().hex
+        reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason))
+        if reply[0] != "taken":
+            return "busy" if reply[0] == "busy" else "idle"
+        _, now, lane, reason, asked_at, hard_at, memo, requests = reply
+        self._held[token] = app
+        self._keep_renewing()
+        return Work(
+            app=app,
+            token=token,
+            began_at=float(now),
+            # Read after Redis's clock, so that a converted time is never too early.
+            clock_offset=time.time() - float(now),
+            lane=Lane(int(lane)),
+            reason=reason,
+            asked_at=float(asked_at),
+            hard_at=float(hard_at),
+            memo=memo,
+            requests=_readable(requests),
+        )
+
+    def check(self, work: Work) -> None:
+        """Call before each write. Asks Redis, since a wiped Redis would give the lock to another worker at once."""
+        try:
+            held = self._renew(work.app, work.token)
+        except REDIS_ERRORS:
+            raise LeaseLost(f"stopped: Redis cannot confirm the lock on {work.app}") from None
+        if not held:
+            raise LeaseLost(f"stopped: the lock on {work.app} was lost")
+
+    def finish(self, work: Work, outcome: Outcome) -> None:
+        self.abandon(work)
+        answers = [
+            {"id": request.id, "reply_to": request.reply_to, "body": orjson.dumps(result.to_json()).decode()}
+            for request, result in outcome.answers
+        ]
+        done: dict[str, object] = {"answers": answers, "gone": outcome.gone}
+        if outcome.wake:
+            done |= {"wake_in": max(outcome.wake.seconds, 0), "wake_reason": outcome.wake.reason, "lane": int(work.lane)}
+        summary = orjson.dumps(outcome.summary.dump()) if outcome.summary else ""
+        memo = "" if outcome.memo == work.memo else outcome.memo
+        self._queueing.run("finish", work.app, work.token, orjson.dumps(done), summary, memo)
+
+    def abandon(self, work: Work) -> None:
+        """Stop renewing. If the lock is not released, the app is picked up when the lease ends."""
+        self._held.pop(work.token, None)
+
+    def _renew(self, app: str, token: str) -> bool:
+        return bool(self._queueing.script("renew")(args=(app, token, self._seconds)))
+
+    def _keep_renewing(self) -> None:
+        with self._starting:
+            if self._renewer is None or not self._renewer.is_alive():
+                self._renewer = threading.Thread(target=self._renew_forever, name="lease-renewer", daemon=True)
+                self._renewer.start()
+
+    def _renew_forever(self) -> None:
+        while True:
+            time.sleep(self._seconds / 4)
+            for token, app in list(self._held.items()):
+                with suppress(*REDIS_ERRORS):
+                    self._renew(app, token)
+
+
+def _readable(texts: Sequence[str]) -> tuple[Request, ...]:
+    requests = []
+    for text in texts:
+        with suppress(ValidationError):
+            requests.append(Request.model_validate_json(text))
+    return tuple(sorted(requests, key=lambda request: request.at))

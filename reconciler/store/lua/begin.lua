@@ -1,0 +1,22 @@
+-- Take an app's lock and all that is pending for it.
+local app, token, seconds, direct_reason = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local key = P .. "app:" .. app
+if direct_reason ~= "" then note(app, 0, direct_reason, 0, false) end
+
+local queue = redis.call("HGET", key, "queue")
+if queue then
+  local queued_at = redis.call("ZSCORE", P .. "waiting:" .. queue, app)
+  if queued_at then redis.call("HSET", P .. "served", queue, queued_at) end
+  unqueue(app)
+end
+if redis.call("EXISTS", P .. "lock:" .. app) == 1 then return {"busy"} end
+local lane, reason, asked_at, hard_at = unpack(redis.call("HMGET", key, "lane", "reason", "asked_at", "hard_at"))
+if not lane then return {"idle"} end
+
+redis.call("HDEL", key, "lane", "reason")
+redis.call("ZREM", P .. "timers", app)
+hold(app, token, seconds)
+return {
+  "taken", stamp(now), lane, reason, asked_at or "0", hard_at or "0",
+  redis.call("GET", P .. "memo:" .. app) or "", redis.call("HVALS", P .. "requests:" .. app),
+}

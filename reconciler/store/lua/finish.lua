@@ -1,0 +1,33 @@
+-- Record what a reconcile learned, answer its requests and release the lock. Only the lock's owner may.
+local app, token, done, summary, memo = ARGV[1], ARGV[2], cjson.decode(ARGV[3]), ARGV[4], ARGV[5]
+if not owns(app, token) then return messages end
+
+if summary ~= "" then redis.call("HSET", P .. "summaries", app, summary) end
+if memo ~= "" then redis.call("SET", P .. "memo:" .. app, memo) end
+for _, answer in ipairs(done.answers) do
+  redis.call("HDEL", P .. "requests:" .. app, answer.id)
+  if answer.reply_to ~= "" then
+    redis.call("RPUSH", P .. "inbox:" .. answer.reply_to, answer.body)
+    redis.call("EXPIRE", P .. "inbox:" .. answer.reply_to, 3600)
+  end
+end
+
+redis.call("DEL", P .. "lock:" .. app)
+redis.call("ZREM", P .. "leases", app)
+if done.gone then
+  redis.call("DEL", P .. "memo:" .. app)
+  redis.call("HDEL", P .. "summaries", app)
+  -- A pending trigger may be for a new app of the same name.
+  if redis.call("HEXISTS", P .. "app:" .. app, "lane") == 0 then
+    redis.call("DEL", P .. "app:" .. app)
+    redis.call("HDEL", P .. "pools", app)
+  end
+end
+if done.wake_in == 0 then
+  note(app, done.lane, done.wake_reason, nil, false)
+elseif done.wake_in then
+  redis.call("ZADD", P .. "timers", stamp(now + done.wake_in), app)
+  redis.call("HSET", P .. "app:" .. app, "wake_reason", done.wake_reason)
+end
+enqueue(app)
+return messages

@@ -1,0 +1,26 @@
+-- Queue apps whose timer is due, whose worker died, or whose message was lost.
+local limit, grace = tonumber(ARGV[1]), tonumber(ARGV[2])
+
+for _, app in ipairs(due("timers", limit)) do
+  redis.call("ZREM", P .. "timers", app)
+  trigger(app, 1, redis.call("HGET", P .. "app:" .. app, "wake_reason") or "timer", nil, false)
+end
+
+for _, app in ipairs(due("leases", limit)) do
+  if redis.call("EXISTS", P .. "lock:" .. app) == 0 then
+    redis.call("ZREM", P .. "leases", app)
+    trigger(app, 1, "its last worker stopped", nil, false)
+  end
+end
+
+-- Queues are first in, first out: a message is lost if its queue is empty or has served later ones.
+for _, queue in ipairs(redis.call("SMEMBERS", P .. "queues")) do
+  local reached = redis.call("LLEN", queue) == 0 and now or tonumber(redis.call("HGET", P .. "served", queue) or 0)
+  local lost = redis.call("ZRANGEBYSCORE", P .. "waiting:" .. queue, "-inf", stamp(reached - grace), "LIMIT", 0, limit)
+  for _, app in ipairs(lost) do
+    redis.call("ZREM", P .. "waiting:" .. queue, app)
+    unqueue(app)
+    enqueue(app)
+  end
+end
+return messages

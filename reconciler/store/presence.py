@@ -1,0 +1,28 @@
+"""Which workers are alive, so that a script can be told that nobody will answer."""
+
+from reconciler.store import keys
+from reconciler.store.connection import Redis
+
+ALIVE_SECONDS = 10
+
+
+class Presence:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def beat(self, worker: str, pool: str = "") -> None:
+        now = self._redis.time()[0]
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.zadd(keys.WORKERS, {f"{pool}|{worker}": now + ALIVE_SECONDS})
+        pipeline.zremrangebyscore(keys.WORKERS, "-inf", now).execute()
+
+    def leave(self, worker: str, pool: str = "") -> None:
+        self._redis.zrem(keys.WORKERS, f"{pool}|{worker}")
+
+    def workers(self) -> dict[str, list[str]]:
+        """Live workers by pool; "" is the pool of clusters that name none."""
+        pools: dict[str, list[str]] = {}
+        for member in self._redis.zrangebyscore(keys.WORKERS, self._redis.time()[0], "+inf"):
+            pool, _, worker = member.partition("|")
+            pools.setdefault(pool, []).append(worker)
+        return pools

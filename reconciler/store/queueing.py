@@ -1,0 +1,108 @@
+"""Puts apps on the Celery queues, each at most once.
+
+What was asked of an app is kept beside it in Redis. The Celery message is only a doorbell, so a duplicate costs nothing
+and a lost one can be sent again.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from reconciler.model.requests import Request
+from reconciler.store import keys
+from reconciler.store.broker import Lane, celery_app, messages_in, publish
+from reconciler.store.connection import Redis, script
+
+BATCH = 500
+LOST_AFTER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Trigger:
+    reason: str
+    lane: Lane = Lane.EVENTS
+    # How many seconds old a ref lookup may be. None keeps the revision last compared.
+    ref_age: float | None = None
+    hard: bool = False
+
+    def fields(self) -> dict[str, Any]:
+        age = {} if self.ref_age is None else {"ref_age": self.ref_age}
+        return {"lane": int(self.lane), "reason": self.reason, "hard": self.hard, **age}
+
+
+@dataclass(frozen=True)
+class Backlog:
+    queue: str
+    depth: int
+    oldest_seconds: float
+
+
+class Queueing:
+    def __init__(self, redis: Redis, redis_url: str) -> None:
+        self._redis = redis
+        self._url = redis_url
+        self._scripts: dict[str, Any] = {}
+
+    @cached_property
+    def celery(self) -> Any:
+        return celery_app(self._url)
+
+    def trigger(self, apps: Iterable[str], trigger: Trigger) -> int:
+        """Ask for one more reconcile of each app. Returns how many were not queued already."""
+        return self.run_in_batches("trigger", ({"app": app, **trigger.fields()} for app in apps))
+
+    def submit(self, requests: Iterable[tuple[str, Request]]) -> None:
+        self.run_in_batches("trigger", (_entry(app, request) for app, request in requests))
+
+    def recover(self) -> int:
+        """Wake apps whose timer is due, whose worker died or whose message was lost."""
+        return self.run("recover", BATCH, LOST_AFTER_SECONDS)
+
+    def run(self, name: str, *args: object) -> int:
+        """Run a script that returns messages, and publish them."""
+        messages = messages_in(self.script(name)(args=args))
+        publish(self.celery, messages)
+        return len(messages)
+
+    def run_in_batches(self, name: str, entries: Iterable[Mapping[str, Any]]) -> int:
+        remaining = iter(entries)
+        sent = 0
+        while batch := list(islice(remaining, BATCH)):
+            sent += self.run(name, orjson.dumps(batch))
+        return sent
+
+    def script(self, name: str) -> Any:
+        if name not in self._scripts:
+            self._scripts[name] = script(self._redis, name)
+        return self._scripts[name]
+
+    def pool_of(self, app: str) -> str:
+        return self._redis.hget(keys.POOLS, app) or ""
+
+    def set_pool(self, app: str, pool: str) -> None:
+        if pool:
+            self._redis.hset(keys.POOLS, app, pool)
+        else:
+            self._redis.hdel(keys.POOLS, app)
+
+    def backlogs(self) -> list[Backlog]:
+        queues = sorted(self._redis.smembers(keys.QUEUES))
+        pipeline = self._redis.pipeline(transaction=False).time()
+        for queue in queues:
+            pipeline.zcard(keys.waiting(queue)).zrange(keys.waiting(queue), 0, 0, withscores=True)
+        (seconds, micros), *replies = pipeline.execute()
+        return [
+            Backlog(queue, depth, max(0.0, seconds + micros / 1e6 - oldest[0][1]) if oldest else 0.0)
+            for queue, depth, oldest in zip(queues, replies[::2], replies[1::2], strict=True)
+        ]
+
+
+def _entry(app: str, request: Request) -> dict[str, Any]:
+    action = "sync" if request.action == "await" else request.action
+    reason = f"{'hard ' if request.hard else ''}{action} requested{f' by {request.by}' if request.by else ''}"
+    trigger = Trigger(reason, Lane.REQUESTS, ref_age=0, hard=request.hard)
+    return {"app": app, "id": request.id, "request": orjson.dumps(request.dump()).decode(), **trigger.fields()}

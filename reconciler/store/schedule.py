@@ -1,0 +1,77 @@
+"""The list of apps and the time of each one's next poll, as beat keeps them."""
+
+import random
+import uuid
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from reconciler.model.reports import AppSummary
+from reconciler.store import keys
+from reconciler.store.connection import Redis
+from reconciler.store.queueing import BATCH, Queueing, Trigger
+
+SEEDED_SECONDS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    """One Application as beat saw it. A `mark` that differs from the last one means an edit."""
+
+    app: str
+    version: str
+    mark: str
+    listed: bool
+    first_poll: float
+    trigger: Trigger
+    first_reason: str
+    summary: AppSummary | None = None
+
+
+class Schedule:
+    def __init__(self, redis: Redis, queueing: Queueing) -> None:
+        self._redis = redis
+        self._queueing = queueing
+
+    def observe(self, sightings: Iterable[Sighting]) -> int:
+        return self._queueing.run_in_batches("observe", map(_entry, sightings))
+
+    def forget(self, apps: Collection[str]) -> None:
+        names = list(apps)
+        for start in range(0, len(names), BATCH):
+            self._queueing.run("forget", *names[start : start + BATCH])
+
+    def known_apps(self) -> set[str]:
+        return set(self._redis.hkeys(keys.SEEN))
+
+    def poll(self, interval: float, jitter: float, ref_age: float) -> int:
+        return self._queueing.run("poll", BATCH, interval, jitter, ref_age, random.randrange(2**31))
+
+    def epoch(self) -> str:
+        """Changes whenever Redis has lost its data."""
+        pipeline = self._redis.pipeline(transaction=False)
+        return str(pipeline.set(keys.EPOCH, uuid.uuid4().hex, nx=True).get(keys.EPOCH).execute()[1])
+
+    def mark_seeded(self, epoch: str) -> None:
+        self._redis.set(keys.SEEDED, epoch, ex=SEEDED_SECONDS)
+
+    def is_seeded(self) -> bool:
+        """Whether Redis lists every app. If not, only the control cluster can say which exist."""
+        seeded, epoch = self._redis.mget(keys.SEEDED, keys.EPOCH)
+        return seeded is not None and seeded == epoch
+
+
+def _entry(sighting: Sighting) -> dict[str, Any]:
+    summary = {"summary": orjson.dumps(sighting.summary.dump()).decode()} if sighting.summary else {}
+    return {
+        "app": sighting.app,
+        "version": sighting.version,
+        "mark": sighting.mark,
+        "listed": sighting.listed,
+        "first_poll": sighting.first_poll,
+        "first_reason": sighting.first_reason,
+        **sighting.trigger.fields(),
+        **summary,
+    }
