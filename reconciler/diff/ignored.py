@@ -1,0 +1,127 @@
+"""Finds the fields that ignore rules select, and keeps them at their live values."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jsonpointer import JsonPointer, JsonPointerException
+
+from reconciler.diff.fields import entries_of, is_item, locate, locate_all, members_of, parents_of
+from reconciler.diff.keep import keep_live
+from reconciler.diff.lists import carried, pair_items
+from reconciler.diff.normalize import without_noise
+from reconciler.diff.paths import ABSENT, Marks, child, marks_of, value_at
+from reconciler.diff.rules import Handling
+from reconciler.errors import InputError
+from reconciler.model.objects import FieldPath, Manifest, ObjectKey, annotations_of
+from reconciler.model.tracking import INSTALLATION_ID, TRACKING_ID
+
+JqPaths = Callable[[str, Sequence[Manifest]], list[list[FieldPath]]]
+"""For each document, the paths that an expression selects."""
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+_JQ_BY_POSITION = re.compile(r'(?:\.?\[\s*-?\d+\s*\]|\.?\["[^"]*"\]|\."[^"]*"|\.\w+|\?)+')
+
+
+@dataclass(frozen=True)
+class Ignored:
+    desired: Manifest
+    live: Manifest
+    """Without noise."""
+    kept: Manifest
+    """`desired`, with every ignored field as it is live."""
+    in_desired: Marks
+    in_live: Marks
+
+    def restored(self, predicted: Manifest) -> Manifest:
+        """A prediction in which no ignored field differs from the live one."""
+        marks = carried(self.in_desired, self.desired, predicted)
+        return _with_identity(keep_live(predicted, self.live, marks, self.in_live)[0], predicted)
+
+
+def find_ignored(desired: Manifest, live: Manifest, handling: Handling, jq_paths: JqPaths) -> Ignored:
+    content = without_noise(live)
+    in_desired: list[FieldPath] = []
+    in_live = list(_owned_by(handling.ignored_managers, desired, live))
+    for rule in handling.ignore:
+        for text in rule.json_pointers:
+            _point(_tokens(text), desired, content, in_desired, in_live)
+        for expression in rule.jq_path_expressions:
+            ours, theirs = jq_paths(expression, (desired, content))
+            if _JQ_BY_POSITION.fullmatch(expression.strip()):
+                for path in ours or theirs:
+                    _point([str(step) for step in path], desired, content, in_desired, in_live)
+            else:
+                in_desired += ours
+                in_live += theirs
+    in_desired += _volatile_and_live(handling.volatile, desired, content)
+    marks = marks_of(in_desired)
+    kept, live_marks = keep_live(desired, content, marks, marks_of(in_live))
+    return Ignored(desired, content, _with_identity(kept, desired), marks, live_marks)
+
+
+def _with_identity(kept: Manifest, source: Manifest) -> Manifest:
+    """No rule can ignore the tracking annotations: without them the object could never be pruned."""
+    metadata = dict(kept.get("metadata") or {})
+    marks = {name: value for name, value in annotations_of(source).items() if name in (TRACKING_ID, INSTALLATION_ID)}
+    if marks:
+        metadata["annotations"] = {**annotations_of(kept), **marks}
+    return {**kept, "apiVersion": source["apiVersion"], "metadata": metadata}
+
+
+def _tokens(text: str) -> list[str]:
+    try:
+        if tokens := JsonPointer(text).parts:
+            return list(tokens)
+    except JsonPointerException:
+        pass
+    raise InputError(f"ignoreDifferences: {text[:200]!r} is not a JSON pointer such as /spec/replicas")
+
+
+def _point(tokens: list[str], desired: Any, live: Any, in_desired: list[FieldPath], in_live: list[FieldPath]) -> None:
+    """An index counts in Git's list, and follows that item wherever it is live. Past Git's end it counts live."""
+    ours: FieldPath = ()
+    theirs: FieldPath = ()
+    in_git = True
+    for token in tokens:
+        step: str | int = token
+        live_step: str | int = token
+        if isinstance(live if desired is ABSENT else desired, list):
+            if not _INDEX.fullmatch(token):
+                return
+            step = live_step = index = int(token)
+            if child(desired, index) is ABSENT:
+                in_git = False
+            elif isinstance(live, list):
+                live_step = pair_items(desired, live, {}, {}).get(index, -1)
+        ours, theirs = (*ours, step), (*theirs, live_step)
+        desired, live = child(desired, step), child(live, live_step)
+    if in_git:
+        in_desired.append(ours)
+    elif live is not ABSENT:
+        in_live.append(theirs)
+
+
+def _owned_by(managers: frozenset[str], desired: Manifest, live: Manifest) -> Iterator[FieldPath]:
+    """Leaves, not the maps and items around them, in which Git may still change other fields."""
+    if not managers:
+        return
+    entries = entries_of(live)
+    parents = parents_of(members_of(entries))
+    for member, path in locate_all(members_of(e for e in entries if e.manager in managers), live).items():
+        leaf = member not in parents and value_at(live, path) != {}
+        if leaf or (is_item(member) and locate(member, desired) is None):
+            yield path
+
+
+def _volatile_and_live(paths: Sequence[FieldPath], desired: Manifest, live: Manifest) -> Iterator[FieldPath]:
+    for path in paths:
+        if path[:1] == ("stringData",) and ObjectKey.of(desired).is_secret:
+            path = ("data", *path[1:])
+        marks, value = carried(marks_of([path]), desired, live), live
+        while marks is not True and marks:
+            [(step, marks)] = marks.items()
+            value = child(value, step)
+        if marks is True and value is not ABSENT:
+            yield path

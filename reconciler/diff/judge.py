@@ -1,0 +1,115 @@
+"""Turns the server's prediction into a verdict."""
+
+from collections.abc import Iterable
+
+from reconciler.diff.changes import Comparison, Difference, FieldChange, differences, jq_path, short_json
+from reconciler.diff.fields import Entry, Member, entries_of, locate_all, members_of, parents_of
+from reconciler.diff.keep import keep_live
+from reconciler.diff.lists import carried
+from reconciler.diff.masking import masked
+from reconciler.diff.normalize import without_noise
+from reconciler.diff.paths import ABSENT, marks_of, pointer, value_at, without
+from reconciler.diff.plan import Plan
+from reconciler.model.objects import FieldPath, Manifest, annotations_of, labels_of
+from reconciler.model.tracking import INSTALLATION_ID, TRACKING_ID
+
+
+def judge(plan: Plan, predicted: Manifest, refused: str = "") -> Comparison:
+    live = plan.ignored.live
+    after = without_noise(predicted)
+    if next(differences(live, after), None):
+        after = _settled(plan, plan.ignored.restored(after), predicted)
+    in_sync = not refused and _only_marks_differ(plan, after)
+    if in_sync and not plan.additions:
+        return Comparison(in_sync=True)
+
+    live, after = masked([live, after], plan.handling.masked_annotations)
+    owners = [(entry, locate_all(entry.members, plan.live).values()) for entry in plan.entries]
+    added = sorted(locate_all(plan.additions, plan.live).values(), key=pointer)
+    additions = tuple(_change(Difference(p, p, value_at(live, p), ABSENT), live, after, owners) for p in added)
+    if in_sync:
+        return Comparison(in_sync=True, added=additions)
+    hidden = plan.ignored.in_live
+    return Comparison(
+        in_sync=False,
+        changes=tuple(_change(found, live, after, owners) for found in differences(live, after)),
+        refused=refused,
+        added=additions,
+        before=live if hidden is True else without(live, hidden),
+        after=after if hidden is True else without(after, carried(hidden, live, after)),
+    )
+
+
+def _settled(plan: Plan, after: Manifest, predicted: Manifest) -> Manifest:
+    """If the object changed since it was read, only a difference in a field of ours says anything about drift."""
+    read_at = plan.live["metadata"].get("resourceVersion")
+    if predicted["metadata"].get("resourceVersion", read_at) == read_at:
+        return after
+    members = plan.owned | plan.leaving | members_of(entry for entry in entries_of(predicted) if entry.ours)
+    live = plan.ignored.live
+    ours_before, ours_after = _Reach(members, live), _Reach(members, after)
+    noise = [
+        found
+        for found in differences(live, after)
+        if not (found.before is not ABSENT and ours_before.touches(found.in_before))
+        and not (found.after is not ABSENT and ours_after.touches(found.in_after))
+    ]
+    in_after = marks_of(found.in_after for found in noise if found.after is not ABSENT)
+    in_live = marks_of(found.in_before for found in noise if found.before is not ABSENT)
+    return without_noise(keep_live(after, live, in_after, in_live)[0])
+
+
+class _Reach:
+    """The paths in a document that some members stand for."""
+
+    def __init__(self, members: set[Member], document: Manifest) -> None:
+        located = locate_all(members, document)
+        parents = parents_of(members)
+        self.leaves = {path for member, path in located.items() if member not in parents}
+        self.around = {path[:end] for path in located.values() for end in range(len(path) + 1)}
+
+    def touches(self, path: FieldPath) -> bool:
+        return path in self.around or any(path[:end] in self.leaves for end in range(len(path)))
+
+
+def _only_marks_differ(plan: Plan, after: Manifest) -> bool:
+    """A mark in the other form excuses a mark that is absent or spare, never one with another value."""
+    live, desired, label = plan.ignored.live, plan.ignored.desired, plan.handling.tracking_label
+    excused: list[FieldPath] = []
+    if label:
+        wanted, found = (annotations_of(side).get(TRACKING_ID, "").partition(":")[0] for side in (desired, live))
+        app = wanted or labels_of(desired).get(label, "")
+        labelled = labels_of(live).get(label) in (app, app[:63].rstrip("-_."))
+        if app and (found == app or (labelled and not found)):
+            if not (wanted and found):
+                excused += [("metadata", "annotations", name) for name in (TRACKING_ID, INSTALLATION_ID)]
+            if labelled or not wanted:
+                excused.append(("metadata", "labels", label))
+    return all(d.in_before in excused and ABSENT in (d.before, d.after) for d in differences(live, after))
+
+
+def _change(
+    found: Difference, live: Manifest, after: Manifest, owners: list[tuple[Entry, Iterable[FieldPath]]]
+) -> FieldChange:
+    absent = found.before is ABSENT
+    owner = None if absent else _owner(found.in_before, owners)
+    return FieldChange(
+        path=pointer(found.in_before),
+        jq=jq_path(after, found.in_after) if absent else jq_path(live, found.in_before),
+        desired=short_json(found.after),
+        live=short_json(found.before),
+        manager=owner.manager if owner else "",
+        changed_at=owner.time if owner else "",
+    )
+
+
+def _owner(path: FieldPath, owners: list[tuple[Entry, Iterable[FieldPath]]]) -> Entry | None:
+    """Who holds the field, something inside it, or the atomic value around it. The latest rival comes before us."""
+    everything = {owned for _, paths in owners for owned in paths}
+    granular = {owned[:end] for owned in everything for end in range(len(owned))}
+    holders = [
+        entry
+        for entry, paths in owners
+        if any(p[: len(path)] == path or (path[: len(p)] == p and p not in granular) for p in paths)
+    ]
+    return max(holders, key=lambda entry: (not entry.ours, entry.time), default=None)

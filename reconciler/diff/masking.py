@@ -1,0 +1,92 @@
+"""Keeps Secret values out of everything that is shown or stored."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from reconciler.diff.normalize import LAST_APPLIED, without_noise
+from reconciler.diff.paths import leaves
+from reconciler.model.objects import Manifest, ObjectKey, annotations_of
+from reconciler.model.redact import safe_message
+
+MASK = "++++++++"
+_SHORT = 6
+
+
+def displayable(manifest: Manifest, masked_annotations: Sequence[str] = ()) -> Manifest:
+    return masked([without_noise(manifest)], masked_annotations)[0]
+
+
+def masked(versions: Sequence[Manifest], masked_annotations: Sequence[str] = ()) -> list[Manifest]:
+    """Versions of one object. For each key, equal values get equal masks and different values different ones."""
+    seen: dict[tuple[str, str], list[Any]] = {}
+
+    def mask(place: str, name: str, value: Any) -> str:
+        values = seen.setdefault((place, name), [])
+        if value not in values:
+            values.append(value)
+        return MASK + "++++" * values.index(value)
+
+    results = []
+    for version in versions:
+        result = dict(version)
+        if hidden := _hidden_annotations(version, masked_annotations):
+            masks = {name: mask("annotations", name, value) for name, value in hidden.items()}
+            result["metadata"] = {**version["metadata"], "annotations": {**annotations_of(version), **masks}}
+        for field, values in _secret_fields(version).items():
+            is_map = isinstance(values, dict)
+            result[field] = {name: mask(field, name, value) for name, value in values.items()} if is_map else MASK
+        results.append(result)
+    return results
+
+
+def masked_text(text: str, versions: Iterable[Manifest], masked_annotations: Sequence[str] = ()) -> str:
+    """A server's message without these objects' Secret values, whether plain, quoted or in base64."""
+    forms: set[str] = set()
+    for version in versions:
+        sensitive = [_secret_fields(version), _hidden_annotations(version, masked_annotations)]
+        forms.update(form for _, value in leaves(sensitive) if value for form in _forms(str(value)))
+    for form in sorted((form for form in forms if form.strip() and form in text), key=len, reverse=True):
+        # A very short value also occurs inside innocent words.
+        pattern = re.escape(form) if len(form) >= _SHORT else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+        text = re.sub(pattern, MASK, text)
+    return text
+
+
+def _secret_fields(manifest: Manifest) -> dict[str, Any]:
+    """Every field but the known harmless ones: a misspelt `stringdata` holds values just as secret."""
+    if not ObjectKey.of(manifest).is_secret:
+        return {}
+    harmless = ("apiVersion", "kind", "metadata", "type", "immutable")
+    return {field: value for field, value in manifest.items() if field not in harmless}
+
+
+def _hidden_annotations(manifest: Manifest, names: Sequence[str]) -> dict[str, str]:
+    """The named ones, and on a Secret those in which a tool keeps a copy of the object."""
+    annotations = annotations_of(manifest)
+    secret = ObjectKey.of(manifest).is_secret
+    return {
+        name: value
+        for name, value in (annotations.items() if isinstance(annotations, dict) else ())
+        if name in names or (secret and (name == LAST_APPLIED or re.search(r'"(data|stringData)"\s*:', str(value))))
+    }
+
+
+def _forms(value: str) -> Iterator[str]:
+    texts = [value]
+    yield base64.b64encode(value.encode(errors="replace")).decode()
+    with suppress(ValueError):
+        raw = base64.b64decode(value)
+        yield base64.b64encode(raw).decode()
+        texts.append(raw.decode())
+    for text in texts:
+        quoted = json.dumps(text, ensure_ascii=False)[1:-1]
+        html_safe = quoted.replace("&", r"\u0026").replace("<", r"\u003c").replace(">", r"\u003e")
+        for form in (text, text.strip(), quoted, html_safe, json.dumps(text)[1:-1]):
+            yield form
+            if len(form) < 20_000:
+                yield safe_message(form, limit=20_000)  # What is left of it in a message that was already cleaned.
+        yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= 16)

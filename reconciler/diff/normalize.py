@@ -1,0 +1,109 @@
+"""Turns a manifest as people write it into one that server-side apply handles well."""
+
+import base64
+from typing import Any
+
+from reconciler.errors import InputError
+from reconciler.model.objects import Manifest, ObjectKey
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+_SERVER_METADATA = (
+    "uid",
+    "resourceVersion",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "generation",
+    "selfLink",
+)
+_SERVER_ANNOTATIONS = (LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+_BUILT_IN_GROUPS = ("", "apps", "batch", "autoscaling", "policy")
+_BUILT_IN_PREFIXES = ("rbac.authorization", "networking", "admissionregistration", "apiregistration", "storage")
+_BUILT_IN = {*_BUILT_IN_GROUPS, *(f"{prefix}.k8s.io" for prefix in _BUILT_IN_PREFIXES)}
+# Empty means "the cluster fills this in". Sending it would take the value away again.
+_FILLED_IN = ("caBundle", "clusterIP", "volumeName")
+_CONTAINER_LISTS = ("containers", "initContainers")
+
+
+def normalize(manifest: Manifest) -> tuple[Manifest, list[str]]:
+    """What we send, and warnings. The result shares unchanged parts with the input."""
+    key = ObjectKey.of(manifest)
+    result = without_noise(manifest)
+    warnings: list[str] = []
+    if key.is_secret:
+        result = _with_data_only(result, key)
+    elif key[:2] == ("", "ConfigMap") and isinstance(result.get("data"), dict):
+        result["data"] = {name: "" if value is None else value for name, value in result["data"].items()}
+    elif key[:2] == ("rbac.authorization.k8s.io", "ClusterRole") and result.get("aggregationRule"):
+        result.pop("rules", None)
+    elif key.is_crd and isinstance(spec := result.get("spec"), dict) and spec.get("conversion"):
+        result["spec"] = {**spec, "conversion": _tidied(spec["conversion"], key, warnings)}
+    return (_tidied(result, key, warnings) if key.group in _BUILT_IN else result), warnings
+
+
+def without_noise(manifest: Manifest) -> Manifest:
+    """Without `status` and the metadata that the cluster writes."""
+    metadata = {
+        name: value
+        for name, value in (manifest.get("metadata") or {}).items()
+        if name not in _SERVER_METADATA and value is not None
+    }
+    for name, noise in (("labels", ()), ("annotations", _SERVER_ANNOTATIONS)):
+        if isinstance(metadata.get(name), dict):
+            metadata[name] = {k: v for k, v in metadata[name].items() if v is not None and k not in noise}
+            if not metadata[name]:
+                del metadata[name]
+    return {**{name: value for name, value in manifest.items() if name != "status"}, "metadata": metadata}
+
+
+def _with_data_only(secret: Manifest, key: ObjectKey) -> Manifest:
+    """The server does not track `stringData`, so a key that left it would stay for ever."""
+    data = _strings(secret, "data", key)
+    plain = _strings(secret, "stringData", key)
+    for name in data.keys() - plain.keys():
+        try:
+            base64.b64decode(data[name].replace("\n", "").replace("\r", ""), validate=True)
+        except ValueError:
+            raise InputError(f"{key}: data.{name} is not base64; put plain text in stringData") from None
+    data |= {name: base64.b64encode(text.encode(errors="replace")).decode() for name, text in plain.items()}
+    rest = {name: value for name, value in secret.items() if name not in ("data", "stringData")}
+    return {**rest, "data": data} if data else rest
+
+
+def _strings(secret: Manifest, field: str, key: ObjectKey) -> dict[str, str]:
+    values = secret.get(field) or {}
+    if not isinstance(values, dict):
+        raise InputError(f"{key}: {field} must map keys to strings")
+    for name, value in values.items():
+        if not isinstance(value, str | None):
+            raise InputError(f"{key}: {field}.{name} must be a string; put its value in quotes")
+    return {name: value or "" for name, value in values.items()}
+
+
+def _tidied(value: Any, key: ObjectKey, warnings: list[str]) -> Any:
+    """For built-in kinds, where null means unset. Empty maps and lists stay: they can mean "everything"."""
+    if isinstance(value, list):
+        return [_tidied(item, key, warnings) for item in value]
+    if not isinstance(value, dict):
+        return value
+    result = {}
+    for name, item in value.items():
+        if name in ("data", "binaryData", "labels", "annotations") and isinstance(item, dict):
+            result[name] = {k: v for k, v in item.items() if v is not None}
+        elif name in _CONTAINER_LISTS and isinstance(item, list):
+            result[name] = [_with_unique_env(_tidied(one, key, warnings), key, warnings) for one in item]
+        elif item is not None and not (item == "" and name in _FILLED_IN):
+            result[name] = _tidied(item, key, warnings)
+    return result
+
+
+def _with_unique_env(container: Any, key: ObjectKey, warnings: list[str]) -> Any:
+    env = container.get("env") if isinstance(container, dict) else None
+    if not isinstance(env, list) or not all(isinstance(one, dict) and isinstance(one.get("name"), str) for one in env):
+        return container
+    last = {one["name"]: index for index, one in enumerate(env)}
+    for name in dict.fromkeys(one["name"] for index, one in enumerate(env) if last[one["name"]] != index):
+        warnings.append(f"{key}: container {container.get('name')} sets env {name} more than once; the last one wins")
+    return {**container, "env": [env[index] for index in sorted(last.values())]}

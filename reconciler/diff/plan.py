@@ -1,0 +1,237 @@
+"""What to send for an object that exists, and which fields must become ours first so that the apply removes them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from reconciler.diff import displaced
+from reconciler.diff.fields import (
+    MANAGER,
+    Entry,
+    Member,
+    entries_of,
+    fields_v1,
+    is_item,
+    is_item_key,
+    locate,
+    locate_all,
+    members_of,
+    parents_of,
+    within,
+)
+from reconciler.diff.ignored import Ignored, JqPaths, find_ignored
+from reconciler.diff.normalize import LAST_APPLIED, normalize
+from reconciler.diff.paths import marks_at, marks_of, same, value_at, without
+from reconciler.diff.rules import Handling
+from reconciler.errors import InputError
+from reconciler.model.objects import FieldPath, Manifest, annotations_of
+
+_LAST_APPLIED = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
+_NOT_ADDITIONS = ("f:kubectl.kubernetes.io/restartedAt", "f:kubernetes.io/change-cause", f"f:{LAST_APPLIED}")
+_OPEN_MAPS = ("f:labels", "f:annotations", "f:data", "f:binaryData", "f:metadata", "f:spec")
+
+
+def plan_for(desired: Manifest, live: Manifest, handling: Handling, jq_paths: JqPaths) -> "Plan":
+    ignored = find_ignored(desired, live, handling, jq_paths)
+    if handling.keep_ignored:
+        return Plan(live, handling, ignored, ignored.kept)
+    return Plan(live, handling, ignored, find_ignored(desired, live, replace(handling, ignore=()), jq_paths).kept)
+
+
+@dataclass(frozen=True)
+class Plan:
+    live: Manifest
+    handling: Handling
+    ignored: Ignored
+    whole: Manifest
+    """The object as Git describes it, with the live values that are to be kept."""
+    blamed: frozenset[Member] = frozenset()
+    """Fields that the server was seen to refuse beside Git's."""
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return entries_of(self.live)
+
+    @cached_property
+    def earlier(self) -> list[Entry]:
+        return [e for e in self.entries if e.earlier_applier and e.manager not in self.handling.ignored_managers]
+
+    @cached_property
+    def rivals(self) -> list[Entry]:
+        return [e for e in self.entries if not e.ours and e not in self.earlier and e.subresource != "status"]
+
+    @cached_property
+    def owned(self) -> set[Member]:
+        return members_of(entry for entry in self.entries if entry.ours)
+
+    @cached_property
+    def body(self) -> Manifest:
+        """`whole`, less the ignored fields that a rival holds. They stay without being sent, and stay the rival's."""
+        if not self.rivals or not self.ignored.in_live:
+            return self.whole
+        theirs = members_of(self.rivals)
+        parents = parents_of(members_of(self.entries))
+        holding_ours = parents_of((self.owned | members_of(self.earlier)) - theirs)
+        left_out = []
+        for member, path in locate_all(theirs, self.whole).items():
+            if (live_path := locate(member, self.live)) is None or is_item_key(member) or member in holding_ours:
+                continue
+            value = value_at(self.live, live_path)
+            if member in parents and not is_item(member):
+                continue
+            if self._is_ignored(live_path) and same(value_at(self.whole, path), value):
+                left_out.append(path)
+            elif member not in parents and locate(member, self.ignored.desired) is None and self._git_lacks(member):
+                left_out.append(path)
+        body: Manifest = without(self.whole, marks_of(left_out))
+        return body
+
+    def _git_lacks(self, member: Member) -> bool:
+        """A rival's atomic value of which `whole` has only the ignored part, as opposed to an item with a new key."""
+        return not any(
+            step[0] != "f" and locate(member[:end], self.ignored.desired) is None for end, step in enumerate(member, 1)
+        )
+
+    @cached_property
+    def additions(self) -> set[Member]:
+        """What people added: whole items and structures where they added those, else single fields."""
+        people = [entry for entry in self.rivals if entry.by_hand]
+        if not people:
+            return set()
+        by_hand = members_of(people)
+        others = members_of(e for e in self.rivals if not e.by_hand) | {m for m in by_hand if m[-1] in _NOT_ADDITIONS}
+        held = others | parents_of(others)
+        parents = parents_of(by_hand)
+        found: set[Member] = set()
+        for member, path in sorted(locate_all(by_hand - held - self.owned, self.live).items()):
+            if member[0] == "f:status" or is_item_key(member) or within(member, found):
+                continue
+            container = member[-1] in _OPEN_MAPS or (member in parents and isinstance(value_at(self.live, path), list))
+            marks = marks_at(self.ignored.in_live, path)
+            if not container and not (marks is True if is_item(member) else marks) and self._unwanted(member):
+                found.add(member)
+        return found
+
+    @cached_property
+    def inherited(self) -> set[Member]:
+        """What earlier appliers set on purpose. Their entries may also hold the server's defaults, which are not."""
+        found: set[Member] = set()
+        for entry in self.earlier:
+            if entry.applied:
+                found |= {("f:data", *m[1:]) if m[0] == "f:stringData" else m for m in entry.members}
+            else:
+                found |= locate_all(entry.members, self._last_applied).keys()
+        return {member for member in found if member[0] != "f:status"}
+
+    @cached_property
+    def _last_applied(self) -> Manifest:
+        with suppress(ValueError, KeyError, TypeError, AttributeError, InputError):
+            return normalize(orjson.loads(annotations_of(self.live)[LAST_APPLIED]))[0]
+        return {}
+
+    @cached_property
+    def evicted(self) -> set[Member]:
+        """Others' fields that must go: those in the place of Git's, and additions where they are not allowed."""
+        found = set(self.blamed) | (self.additions if self.handling.strict else set())
+        if not self.rivals and not self.earlier:
+            return found | self._excluded(self.owned)
+        everyone = members_of(e for e in self.entries if e.subresource != "status")
+        by_hand = members_of(entry for entry in self.rivals if entry.by_hand)
+        healing = self.handling.healing
+        swapped = displaced.replacements(by_hand, everyone, self.whole, self.live, healing=healing)
+        return found | self._excluded(everyone) | self._removable(swapped)
+
+    def _excluded(self, members: set[Member]) -> set[Member]:
+        return self._removable(displaced.excluded_by_git(members, self.whole, self.live))
+
+    @cached_property
+    def leaving(self) -> set[Member]:
+        """What will go although a plain apply would leave it."""
+        return self.evicted | self._dropped(self.inherited)
+
+    def _dropped(self, members: set[Member]) -> set[Member]:
+        """Those that Git no longer has and no rival holds. An item goes whoever holds fields inside it."""
+        if not members:
+            return set()
+        theirs = members_of(self.rivals)
+        around = parents_of(theirs)
+        return {
+            member
+            for member in members - theirs - {_LAST_APPLIED}
+            if (is_item(member) or (member not in around and member[-1] not in _OPEN_MAPS))
+            and not is_item_key(member)
+            and self._unwanted(member)
+        }
+
+    def suspects(self, causes: Sequence[str]) -> list[Member]:
+        others = members_of([*self.rivals, *self.earlier])
+        return sorted(self._removable(set(displaced.suspects(others, self.whole, self.live, causes))) - self.evicted)
+
+    def blaming(self, members: Sequence[Member]) -> "Plan":
+        return replace(self, blamed=frozenset(members))
+
+    def managed_fields(self) -> list[dict[str, Any]] | None:
+        """The entries after the takeover, or None when there is nothing to take."""
+        if not self.earlier and not self.evicted:
+            return None
+        everyone = members_of(self.entries)
+        taken = self.evicted | {member for member in everyone if within(member, self.evicted)} | self.inherited
+        taken |= locate_all(members_of(self.earlier), self.body).keys()
+        if self.earlier and LAST_APPLIED in annotations_of(self.live):
+            taken.add(_LAST_APPLIED)  # It would go stale, and it can hold Secret values.
+        if not self.earlier and taken <= self.owned:
+            return None
+        ours = next(
+            (entry.raw for entry in self.entries if entry.ours),
+            {"manager": MANAGER, "operation": "Apply", "apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1"},
+        )
+        entries = [{**ours, "fieldsV1": fields_v1(self.owned | taken)}]
+        for entry in self.entries:
+            if not entry.ours and entry not in self.earlier and (rest := _less(entry.members, self.evicted)):
+                entries.append({**entry.raw, "fieldsV1": fields_v1(rest)})
+        return entries
+
+    def merged_here(self) -> Manifest:
+        """Roughly what the apply will give, for when the server cannot be asked before the takeover."""
+        gone = locate_all(self.leaving | self._dropped(self.owned), self.live).values()
+        members = members_of(self.entries)
+        granular = parents_of(members)
+        merged: Manifest = _overlay(without(self.ignored.live, marks_of(gone)), self.body, (), members, granular)
+        return merged
+
+    def _is_ignored(self, live_path: FieldPath) -> bool:
+        return marks_at(self.ignored.in_live, live_path) is True
+
+    def _unwanted(self, member: Member) -> bool:
+        return locate(member, self.whole) is None and locate(member, self.live) is not None
+
+    def _removable(self, members: set[Member]) -> set[Member]:
+        return {member for member, path in locate_all(members, self.live).items() if not self._is_ignored(path)}
+
+
+def _less(members: frozenset[Member], evicted: set[Member]) -> set[Member]:
+    rest = {member for member in members if not within(member, evicted)}
+    emptied = parents_of(members - rest)
+    while hollow := {member for member in (rest & emptied) - parents_of(rest) if not is_item(member)}:
+        rest -= hollow
+    return rest
+
+
+def _overlay(base: Any, top: Any, at: Member, members: set[Member], granular: set[Member]) -> Any:
+    if at in members and at not in granular and top not in ({}, []):
+        return top
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {k: _overlay(base.get(k), v, (*at, f"f:{k}"), members, granular) for k, v in top.items()}
+    if isinstance(base, list) and isinstance(top, list) and at in granular:
+        merged, rest = list(top), dict(enumerate(base))
+        for member in {m for m in members | granular if m[:-1] == at}:
+            ours, theirs = locate(member[-1:], top), locate(member[-1:], base)
+            if ours and theirs and int(theirs[0]) in rest:
+                index = int(ours[0])
+                merged[index] = _overlay(rest.pop(int(theirs[0])), top[index], member, members, granular)
+        return merged + list(rest.values())
+    return top

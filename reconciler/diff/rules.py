@@ -1,0 +1,31 @@
+"""How one object is compared and applied."""
+
+from dataclasses import dataclass
+
+from reconciler.model.ignore import IgnoreRule
+from reconciler.model.objects import FieldPath
+
+
+@dataclass(frozen=True, kw_only=True)
+class Handling:
+    ignore: tuple[IgnoreRule, ...] = ()
+    """The rules that cover this object."""
+    volatile: tuple[FieldPath, ...] = ()
+    """Leaves that render differently each time: kept at their live value, and written only when there is none."""
+    keep_ignored: bool = True
+    """False lets an apply write Git's values over ignored fields. They are still never drift."""
+    validate: bool = True
+    """False drops fields that the kind does not have."""
+    replace: bool = False
+    force: bool = False
+    strict: bool = False
+    """Fields added by hand are drift, and an apply removes them."""
+    masked_annotations: tuple[str, ...] = ()
+    tracking_label: str = ""
+    """The instance label's key, when a mark in either form is to count as the app's mark."""
+    healing: bool = False
+    """This very manifest was applied before, so a list item that is missing live was removed, and is not new."""
+
+    @property
+    def ignored_managers(self) -> frozenset[str]:
+        return frozenset(name for rule in self.ignore for name in rule.managed_fields_managers)

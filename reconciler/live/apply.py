@@ -1,0 +1,181 @@
+"""Makes one live object what Git describes, and never overwrites a write that it has not seen."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import ApiError, Conflict, Invalid, NotFound
+from reconciler.diff.plan import Plan, plan_for
+from reconciler.diff.rules import Handling
+from reconciler.live.jq_pool import jq_paths
+from reconciler.live.server import masked_error, predict, repair, reread, send_apply, with_metadata
+from reconciler.model.objects import Manifest, ObjectKey, version_of
+
+MAX_ATTEMPTS = 60
+DELETION_SECONDS = 10.0
+# An apply checks a resourceVersion only if the object exists, and no object has this one: so it can only create.
+CREATE_ONLY = "1"
+
+Guard = Callable[[Manifest | None], None]
+
+
+def apply_object(
+    cluster: Cluster,
+    desired: Manifest,
+    live: Manifest | None,
+    handling: Handling,
+    *,
+    guard: Guard,
+    dry_run: bool = False,
+) -> Manifest:
+    """The object as the server now has it, or would. `guard` runs before every real write, and raises to stop it."""
+    writer = _Writer(cluster, desired, handling, guard)
+    seen = [desired, live]
+    try:
+        for attempt in range(MAX_ATTEMPTS):
+            try:
+                return writer.rehearse(live) if dry_run else writer.write(live)
+            except ApiError as error:
+                if not _overtaken(error, live):
+                    raise
+                conflict = error
+            if attempt >= 10:
+                time.sleep(random.uniform(0, 0.02))  # Falls out of step with a rival that writes at a steady beat.
+            seen.append(live := reread(cluster, desired))
+        message = f"{ObjectKey.of(desired)} was changed by someone else during each of {MAX_ATTEMPTS} tries: {conflict}"
+        raise ApiError(503, "Conflict", message)
+    except ApiError as error:
+        failure = masked_error(error, handling, *seen)
+    raise failure  # Outside the handler, so that the unmasked error is not attached to it.
+
+
+def _overtaken(error: ApiError, live: Manifest | None) -> bool:
+    """Whether the object is no longer as it was read."""
+    if isinstance(error, NotFound):
+        return live is not None
+    return isinstance(error, Conflict) or any(cause.get("field") == "metadata.uid" for cause in error.causes)
+
+
+def _pinned(body: Manifest, live: Manifest) -> Manifest:
+    return with_metadata(body, uid=live["metadata"]["uid"], resourceVersion=live["metadata"]["resourceVersion"])
+
+
+@dataclass
+class _Writer:
+    cluster: Cluster
+    desired: Manifest
+    handling: Handling
+    guard: Guard
+    replaced: bool = False
+
+    def write(self, live: Manifest | None) -> Manifest:
+        if live is None:
+            return self._create(self.desired)
+        plan = self._plan(live)
+        if self.handling.replace and self._may_recreate():
+            return self._recreate(plan)
+        try:
+            if self.handling.replace and not self.replaced:
+                self.guard(live)
+                live = self.cluster.replace(_pinned(plan.whole, live), validate=self.handling.validate)
+                self.replaced = True
+                plan = self._plan(live)  # The apply that follows records which fields are Git's.
+            return self._update(plan)
+        except Invalid as refusal:
+            if not self._cured_by_recreating(refusal, live):
+                raise
+        return self._recreate(plan)
+
+    def rehearse(self, live: Manifest | None) -> Manifest:
+        if live is None:
+            return self._create(self.desired, dry_run=True)
+        plan = self._plan(live)
+        if not (self.handling.replace and self._may_recreate()):
+            try:
+                if self.handling.replace:
+                    return self.cluster.replace(
+                        _pinned(plan.whole, live), dry_run=True, validate=self.handling.validate
+                    )
+                return predict(self.cluster, plan)
+            except Invalid as refusal:
+                if not self._cured_by_recreating(refusal, live):
+                    raise
+        self._check_creatable(plan.whole)
+        return plan.whole
+
+    def _plan(self, live: Manifest) -> Plan:
+        return plan_for(self.desired, live, self.handling, jq_paths)
+
+    def _create(self, body: Manifest, *, dry_run: bool = False) -> Manifest:
+        check = (lambda: None) if dry_run else (lambda: self.guard(None))
+        if not body["metadata"].get("name"):
+            check()
+            return self.cluster.create(body, dry_run=dry_run, validate=self.handling.validate)
+        body = with_metadata(body, resourceVersion=CREATE_ONLY)
+        return send_apply(self.cluster, body, self.handling, dry_run=dry_run, before=check)
+
+    def _update(self, plan: Plan) -> Manifest:
+        if not plan.entries:  # The server names the owners of an untracked object only at its first apply.
+            plan = self._plan(self._send(plan.body, plan.live))
+        if plan.managed_fields() is None:
+            try:
+                return self._send(plan.body, plan.live)
+            except Invalid as refusal:
+                if refusal.status != 422 or _overtaken(refusal, plan.live):
+                    raise
+                plan = repair(self.cluster, plan, refusal)[0]
+            return self._send(plan.body, self._take_over(plan))
+        live = self._take_over(plan)
+        try:
+            return self._send(plan.body, live)
+        except Invalid as refusal:
+            if refusal.status != 422 or _overtaken(refusal, live):
+                raise
+            plan = repair(self.cluster, self._plan(live), refusal)[0]
+        return self._send(plan.body, self._take_over(plan))
+
+    def _send(self, body: Manifest, live: Manifest) -> Manifest:
+        pinned = _pinned(body, live)
+        return send_apply(self.cluster, pinned, self.handling, dry_run=False, before=lambda: self.guard(live))
+
+    def _take_over(self, plan: Plan) -> Manifest:
+        """Changes who owns fields, and no value."""
+        if (entries := plan.managed_fields()) is None:
+            return plan.live
+        self.guard(plan.live)
+        patch = _pinned({"metadata": {"managedFields": entries}}, plan.live)
+        return self.cluster.patch(ObjectKey.of(plan.live), patch, version=version_of(self.desired))
+
+    def _may_recreate(self) -> bool:
+        """Deleting a CRD or a Namespace would delete everything in it."""
+        key = ObjectKey.of(self.desired)
+        return self.handling.force and not key.is_crd and key[:2] != ("", "Namespace")
+
+    def _cured_by_recreating(self, refusal: Invalid, live: Manifest) -> bool:
+        return self._may_recreate() and refusal.status == 422 and not _overtaken(refusal, live)
+
+    def _check_creatable(self, body: Manifest) -> None:
+        """The server validates an object before it finds that the name, address or port is taken."""
+        try:
+            self.cluster.create(body, dry_run=True, validate=self.handling.validate)
+        except Conflict:
+            pass
+        except Invalid as error:
+            if not error.causes or not all("already allocated" in str(c.get("message")) for c in error.causes):
+                raise
+
+    def _recreate(self, plan: Plan) -> Manifest:
+        key, uid = ObjectKey.of(plan.live), plan.live["metadata"]["uid"]
+        self._check_creatable(plan.whole)
+        self.guard(plan.live)
+        version = plan.live["metadata"]["resourceVersion"]
+        self.cluster.delete(key, uid=uid, resource_version=version, propagation="Background")
+        self.desired = plan.whole  # From here on, the ignored values exist nowhere else.
+        deadline = time.monotonic() + DELETION_SECONDS
+        while (current := reread(self.cluster, self.desired)) and current["metadata"]["uid"] == uid:
+            if time.monotonic() > deadline:
+                raise ApiError(503, "Terminating", f"{key} is still being deleted, and will be created afterwards")
+            time.sleep(0.1)
+        return self._create(plan.whole)

@@ -1,0 +1,44 @@
+"""Would applying the desired object change the live one? The API server is asked, by dry run."""
+
+from dataclasses import replace
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import ApiError, Conflict, Forbidden, NotFound
+from reconciler.diff.changes import Comparison
+from reconciler.diff.judge import judge
+from reconciler.diff.masking import displayable
+from reconciler.diff.plan import plan_for
+from reconciler.diff.rules import Handling
+from reconciler.live.jq_pool import jq_paths
+from reconciler.live.server import is_manifest_fault, masked_error, predict, reread
+from reconciler.model.objects import Manifest
+
+MAX_ATTEMPTS = 3
+
+
+def compare(cluster: Cluster, desired: Manifest, live: Manifest, handling: Handling) -> Comparison:
+    """Writes nothing. Raises when it cannot tell."""
+    handling = replace(handling, keep_ignored=True)
+    attempts = 0
+    while True:
+        attempts += 1
+        plan = plan_for(desired, live, handling, jq_paths)
+        try:
+            return judge(plan, predict(cluster, plan))
+        except ApiError as error:
+            failure = masked_error(error, handling, desired, live)
+        if isinstance(failure, Conflict | NotFound) or any(c.get("field") == "metadata.uid" for c in failure.causes):
+            if (current := reread(cluster, desired)) is None:
+                return Comparison(in_sync=False, after=displayable(desired, handling.masked_annotations), gone=True)
+            if attempts < MAX_ATTEMPTS:
+                live = current
+                continue
+        if is_manifest_fault(failure) or _denied_by_policy(failure):
+            return judge(plan, plan.merged_here(), refused=str(failure))
+        raise failure
+
+
+def _denied_by_policy(error: ApiError) -> bool:
+    """Admission objects to the content, whereas missing rights say nothing about it."""
+    signs = ("denied the request", "denied request", "exceeded quota", "violates PodSecurity", "can be resized")
+    return isinstance(error, Forbidden) and any(sign in error.message for sign in signs)

@@ -1,0 +1,86 @@
+"""Reads live objects. "Could not read" raises, and is never taken for "absent"."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from reconciler.cluster.api import Cluster, Resource
+from reconciler.cluster.errors import ApiError, Forbidden, Gone, NotFound, UnknownKind
+from reconciler.model.objects import Manifest, ObjectKey
+from reconciler.model.tracking import Tracking
+
+LIST_FROM = 8
+# A listed object costs the server far less than a GET, but not nothing.
+LISTED_PER_WANTED = 50
+
+
+def read_live(cluster: Cluster, wanted: Mapping[ObjectKey, str]) -> dict[ObjectKey, Manifest | None]:
+    """Each object, in the API version given for it where that is served; None when it is proven absent."""
+    batches = defaultdict(list)
+    for key, version in wanted.items():
+        batches[key.group, key.kind, key.namespace, version].append(key)
+    found: dict[ObjectKey, Manifest | None] = {}
+    for (*_, version), keys in batches.items():
+        listed = _listed(cluster, keys, version) if len(keys) >= LIST_FROM else {}
+        for key in keys:
+            found[key] = listed[key] if key in listed else cluster.get(key, version or None)
+    return {key: found[key] for key in wanted}
+
+
+def _listed(cluster: Cluster, keys: list[ObjectKey], version: str) -> dict[ObjectKey, Manifest | None]:
+    """The keys that a LIST settles. It gives up on a collection that is much larger than what is wanted."""
+    group, kind, namespace, _ = keys[0]
+    by_name = {key.name: key for key in keys}
+    found: dict[ObjectKey, Manifest | None] = {}
+    count = 0
+    try:
+        for page in cluster.pages(group, kind, namespace, version=version or None):
+            for item in page.items:
+                if (key := by_name.get(item["metadata"]["name"])) and item["metadata"].get("namespace", "") in (
+                    "",
+                    namespace,
+                ):
+                    found[key] = item
+            count += len(page.items)
+            if len(found) == len(keys) or count > LISTED_PER_WANTED * len(keys):
+                return found
+    except (Forbidden, Gone, NotFound, UnknownKind):
+        return found
+    return {key: found.get(key) for key in keys}
+
+
+def search_tracked(
+    cluster: Cluster,
+    tracking: Tracking,
+    *,
+    namespaces: Sequence[str] = (),
+    skip: Callable[[str, str], bool] = lambda group, kind: False,
+) -> dict[str, dict[ObjectKey, str]]:
+    """Each app's marked objects and their API versions. Given namespaces, it looks in those and at cluster scope."""
+    found: dict[str, dict[ObjectKey, str]] = {}
+    seen = set()
+    for resource in cluster.resources():
+        if resource.kind == "Event" and resource.group in ("", "events.k8s.io"):
+            continue
+        if skip(resource.group, resource.kind):
+            continue
+        for item in _metadata(cluster, resource, namespaces if namespaces and resource.namespaced else [""]):
+            key, metadata = ObjectKey.of(item), item["metadata"]
+            if metadata.get("ownerReferences") or not (app := tracking.owner(key, item)):
+                continue
+            if (uid := metadata.get("uid") or key) not in seen:
+                seen.add(uid)
+                found.setdefault(app, {})[key] = resource.version
+    return found
+
+
+def _metadata(cluster: Cluster, resource: Resource, namespaces: Sequence[str]) -> Iterator[Manifest]:
+    for namespace in namespaces:
+        try:
+            pages = cluster.pages(
+                resource.group, resource.kind, namespace, version=resource.version, metadata_only=True
+            )
+            for page in pages:
+                yield from page.items
+        except (ApiError, UnknownKind) as error:
+            if isinstance(error, ApiError) and error.status == 401:
+                raise

@@ -1,0 +1,107 @@
+"""The requests that comparing and applying share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import ApiError, Invalid
+from reconciler.diff.fields import Member, locate_all
+from reconciler.diff.masking import masked_text
+from reconciler.diff.paths import marks_of, without
+from reconciler.diff.plan import Plan
+from reconciler.diff.rules import Handling
+from reconciler.diff.unknown import without_unknown_fields
+from reconciler.model.objects import Manifest, ObjectKey, version_of
+from reconciler.model.redact import safe_message
+
+MAX_UNKNOWN_ROUNDS = 50
+MAX_SUSPECTS = 20
+
+
+def with_metadata(manifest: Manifest, **fields: str) -> Manifest:
+    return {**manifest, "metadata": {**manifest["metadata"], **fields}}
+
+
+def send_apply(
+    cluster: Cluster, body: Manifest, handling: Handling, *, dry_run: bool, before: Callable[[], None] = lambda: None
+) -> Manifest:
+    """An apply. The server may name unknown fields one at a time, so dropping them can take several tries."""
+    for _ in range(MAX_UNKNOWN_ROUNDS):
+        before()
+        try:
+            return cluster.apply(body, dry_run=dry_run, validate=handling.validate)
+        except ApiError as error:
+            if handling.validate or (rest := without_unknown_fields(body, error.message)) is None:
+                raise
+            body = rest
+    raise Invalid(422, "Invalid", f"{ObjectKey.of(body)} has more than {MAX_UNKNOWN_ROUNDS} unknown fields")
+
+
+def predict(cluster: Cluster, plan: Plan) -> Manifest:
+    """The object as it would be after the takeover and the apply. Usually one dry run."""
+    body = with_metadata(plan.body, uid=plan.live["metadata"]["uid"])
+    try:
+        predicted = send_apply(cluster, body, plan.handling, dry_run=True)
+    except Invalid as refusal:
+        if refusal.status != 422:
+            raise
+        return repair(cluster, plan, refusal)[1]
+    if leaving := locate_all(plan.leaving, predicted):
+        return _rehearse(cluster, plan, without(predicted, marks_of(leaving.values())))
+    return predicted
+
+
+def repair(cluster: Cluster, plan: Plan, refusal: Invalid) -> tuple[Plan, Manifest]:
+    """The plan that removes the fewest foreign fields and that the server accepts, and its outcome. Dry runs only."""
+    if plan.leaving:
+        try:
+            return plan, _rehearse(cluster, plan, plan.merged_here())
+        except Invalid as remaining:
+            refusal = remaining
+
+    def outcome(blamed: Sequence[Member]) -> Manifest | None:
+        try:
+            return _rehearse(cluster, plan, plan.blaming(blamed).merged_here()) if blamed else None
+        except Invalid:
+            return None
+
+    blamed = plan.suspects([str(cause.get("field") or "") for cause in refusal.causes])[:MAX_SUSPECTS]
+    if (result := outcome(blamed)) is None:
+        raise refusal
+    for member in list(blamed):
+        fewer = [other for other in blamed if other != member]
+        if better := outcome(fewer):
+            blamed, result = fewer, better
+    return plan.blaming(blamed), result
+
+
+def _rehearse(cluster: Cluster, plan: Plan, content: Manifest) -> Manifest:
+    """The server's defaults and verdict for this exact content. A dry-run apply cannot include a takeover."""
+    patch: list[dict[str, Any]] = [{"op": "add", "path": "/metadata/uid", "value": plan.live["metadata"]["uid"]}]
+    for name, empty in (("labels", {}), ("annotations", {}), ("finalizers", []), ("ownerReferences", [])):
+        patch.append({"op": "add", "path": f"/metadata/{name}", "value": content["metadata"].get(name, empty)})
+    for name in sorted({*content, *plan.live} - {"apiVersion", "kind", "metadata", "status"}):
+        patch.append({"op": "add", "path": f"/{name}", "value": content.get(name)})
+        if name not in content:
+            patch.append({"op": "remove", "path": f"/{name}"})
+    return cluster.patch(ObjectKey.of(plan.live), patch, version=version_of(content), dry_run=True)
+
+
+def reread(cluster: Cluster, desired: Manifest) -> Manifest | None:
+    return cluster.get(ObjectKey.of(desired), version_of(desired))
+
+
+def is_manifest_fault(error: ApiError) -> bool:
+    return isinstance(error, Invalid) or error.status == 413 or (error.status == 500 and not error.transient)
+
+
+def masked_error(error: ApiError, handling: Handling, *versions: Manifest | None) -> ApiError:
+    """The same error, fit to show. A manifest's fault that the server calls a 500 becomes Invalid."""
+
+    def mask(text: str) -> str:
+        return safe_message(masked_text(text, filter(None, versions), handling.masked_annotations))
+
+    causes = [{**cause, "message": mask(str(cause.get("message") or ""))} for cause in error.causes]
+    if error.status == 500 and not error.transient:
+        return Invalid(422, "Invalid", mask(error.message), causes, error.subject)
+    return type(error)(error.status, error.reason, mask(error.message), causes, error.subject)
