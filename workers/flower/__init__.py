@@ -1,0 +1,1 @@
+"""Flower, set up to show each app's progress. Importing this package, or `launch`, does not import Flower."""

@@ -1,0 +1,32 @@
+"""Keeps the Redis password out of Flower. Celery masks it only in settings that it knows, and not in a query."""
+
+import logging
+import re
+from typing import Any
+
+from flower.inspector import Inspector
+
+from reconciler.model.redact import redact
+
+_IN_QUERY = re.compile(r"(?<=password=)[^&\s'\"]+")
+
+
+def masked(value: Any) -> Any:
+    if isinstance(value, str):
+        return _IN_QUERY.sub("**", redact(value))
+    if isinstance(value, dict):
+        return {name: "**" if item and "password" in str(name) else masked(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [masked(item) for item in value]
+    return value
+
+
+class MaskingInspector(Inspector):  # type: ignore[misc]
+    def _on_update(self, workername: str, method: str, response: Any) -> None:
+        super()._on_update(workername, method, masked(response))
+
+
+class MaskingFilter(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = masked(record.getMessage()), None
+        return True

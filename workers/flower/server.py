@@ -1,0 +1,74 @@
+"""Flower's application with our defaults, pages and safeguards. This leans on the internals of the pinned version."""
+
+import ipaddress
+import logging
+import os
+from typing import Any
+
+import click
+import flower.command
+from flower.app import Flower
+from tornado.options import options
+
+from workers.flower import pages
+from workers.flower.masking import MaskingFilter, MaskingInspector, masked
+from workers.flower.progress import record_progress
+
+DEFAULTS = {
+    "address": "127.0.0.1",
+    "max_tasks": 10_000,  # About 5 kB each.
+    "purge_offline_workers": 600,
+    "tasks_columns": "app,reason,state,result,received,runtime,name,worker,uuid",
+}
+
+
+def prepare() -> None:
+    """Runs before Flower reads its environment and flags, so that they override our defaults."""
+    if flower.command.Flower is Server:
+        return
+    flower.command.Flower = Server
+    for name, value in DEFAULTS.items():
+        setattr(options, name, value)
+    # Kubernetes sets this in every pod that shares a namespace with a Service named flower.
+    if os.environ.get("FLOWER_PORT", "").startswith("tcp://"):
+        del os.environ["FLOWER_PORT"]
+    pages.mount()
+
+
+class Server(Flower):  # type: ignore[misc]
+    def __init__(self, **settings: Any) -> None:
+        _check_access()
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(MaskingFilter())
+        super().__init__(**settings)
+        self.inspector = MaskingInspector(self.io_loop, self.capp, options.inspect_timeout / 1000)
+        record_progress(self.events)
+
+    @property
+    def broker_uri(self) -> str:
+        return str(masked(super().broker_uri))
+
+    def start_http_server(self) -> Any:
+        try:
+            return super().start_http_server()
+        except OSError as error:
+            place = options.unix_socket or f"{options.address}:{options.port}"
+            raise click.UsageError(f"Flower cannot listen on {place}: {error.strerror}") from None
+
+
+def _check_access() -> None:
+    # An unset variable in `--basic-auth=admin:$PASSWORD` must not pass for authentication.
+    if not all(pair.partition(":")[2] for pair in options.basic_auth or ()):
+        raise click.UsageError("Flower's basic authentication needs user:password, and the password may not be empty")
+    if not (options.basic_auth or options.auth or options.unix_socket or _is_loopback(options.address)):
+        raise click.UsageError(
+            f"Flower will not listen on {options.address or 'every address'} without authentication: "
+            "set FLOWER_BASIC_AUTH=user:password, or use Flower's --auth"
+        )
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
