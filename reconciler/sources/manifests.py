@@ -5,6 +5,7 @@ from typing import Any
 
 from reconciler.errors import SourceError
 from reconciler.model.objects import Manifest
+from reconciler.model.redact import safe_message
 
 _IDENTITY = frozenset({"apiversion", "kind", "metadata"})
 _BODY = frozenset({"spec", "data", "stringdata", "items", "status"})
@@ -31,8 +32,8 @@ def manifests_in(document: Any, place: str) -> Iterator[tuple[str, Manifest]]:
 
 def resembles_manifest(document: Any) -> bool:
     """True also for a damaged object. Skipping one of those would prune what it stands for."""
-    if isinstance(document, list):
-        return any(isinstance(item, dict) and item.keys() >= {"apiVersion", "kind", "metadata"} for item in document)
+    if _holds_manifest(document):
+        return True
     if isinstance(document, str):
         return "apiVersion" in document and "kind" in document
     if not isinstance(document, dict):
@@ -40,6 +41,13 @@ def resembles_manifest(document: Any) -> bool:
     keys = {key.lower() for key in document}
     identity = len(keys & _IDENTITY)
     return identity > 1 or (identity == 1 and (bool(keys & _BODY) or len(keys) == 1))
+
+
+def _holds_manifest(value: Any) -> bool:
+    """At any depth: a stray dash or indent is enough to bury an object."""
+    if isinstance(value, dict):
+        return value.keys() >= {"apiVersion", "kind", "metadata"} or any(map(_holds_manifest, value.values()))
+    return isinstance(value, list) and any(map(_holds_manifest, value))
 
 
 def _is_list(document: Manifest) -> bool:
@@ -75,5 +83,6 @@ def _check_metadata(metadata: Any, place: str) -> None:
     for field in ("labels", "annotations"):
         if not isinstance(metadata.get(field), dict | None):
             raise SourceError(f"{place}: metadata.{field} must be a mapping")
-        if not all(isinstance(value, str | None) for value in (metadata.get(field) or {}).values()):
-            raise SourceError(f"{place}: metadata.{field} must hold only strings; quote numbers and booleans")
+        for key, value in (metadata.get(field) or {}).items():
+            if not isinstance(value, str | None):
+                raise SourceError(f"{place}: metadata.{field}.{safe_message(key, 320)} must be a string; quote it")

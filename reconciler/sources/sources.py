@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from reconciler.model.source import DirectoryOptions, Source
 from reconciler.sources.context import RenderContext
 from reconciler.sources.detection import detect_type, refuse_unsupported
 from reconciler.sources.directory import render_files, select_files
+from reconciler.sources.git.janitor import Janitor
 from reconciler.sources.git.mirror import Mirror, Timeouts
 from reconciler.sources.git.objects import ReaderPool
 from reconciler.sources.git.remote import parse_remote, refuse_own_cache
@@ -46,6 +48,7 @@ class Sources:
         self._trees: Lru[str, Tree] = Lru(_CACHED_TREE_ENTRIES)
         self._repositories: dict[str, tuple[str, Repository]] = {}
         self._lock = threading.Lock()
+        self._janitor = Janitor(self._cache / "repositories")
 
     def resolve(self, source: Source, context: RenderContext, *, not_before: float) -> Resolved:
         """The commit that `targetRevision` names, by a lookup that began at `not_before` or later."""
@@ -111,6 +114,7 @@ class Sources:
     def _repository(self, source: Source) -> Iterator[Repository]:
         """Errors that pass through here come out naming the repository, and fit to be shown."""
         url, repository = self._repositories.get(source.repo_url) or self._open(source.repo_url)
+        self._janitor.note_use(repository.directory, time.time())
         try:
             yield repository
         except SourceError as error:

@@ -3,6 +3,7 @@
 Working on events, without recursion, lets deep nesting and alias bombs be refused before they cost anything.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,11 @@ MAX_ALIAS_BYTES = 10_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 _NODE_BYTES = 8
+_HINTS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^```", "remove the Markdown code fence"),
+    ("\u00a0", "there is a no-break space on this line or the one above"),
+)
 _NO_KEY = object()
 _MERGE = object()
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -53,18 +59,21 @@ def build_documents(text: str) -> Iterator[tuple[int, Any]]:
     try:
         yield from builder.documents(_Parser(text))
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error) from None
+        raise _syntax_error(error, text) from None
     except yaml.reader.ReaderError as error:
         before = text.encode()[: error.position] if yaml.__with_libyaml__ else text[: error.position].encode()
         raise Unreadable(before.count(b"\n") + 1, "control characters are not allowed") from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     # libyaml's messages are fixed texts; those of the pure Python parser quote the input.
     problem = f"invalid YAML: {error.problem}" if yaml.__with_libyaml__ else "invalid YAML"
     if error.context and error.context_mark:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
-    return Unreadable(error.problem_mark.line + 1 if error.problem_mark else 1, problem)
+    line = error.problem_mark.line if error.problem_mark else 0
+    nearby = "\n".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+    hints = [hint for pattern, hint in _HINTS if re.search(pattern, nearby, re.MULTILINE)]
+    return Unreadable(line + 1, "; ".join([problem, *hints]))
 
 
 class _Builder:

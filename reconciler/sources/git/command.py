@@ -76,9 +76,7 @@ def run_git(git_dir: Path, *arguments: str, timeout: float, remote: Remote | Non
         process.end()
     if status := process.popen.returncode:
         message = " ".join(errors.decode(errors="replace").split()) or f"git {arguments[0]} ended with status {status}"
-        for secret in sorted(filter(None, remote.secrets.values() if remote else ()), key=len, reverse=True):
-            message = message.replace(secret, "***")
-        raise GitFailed(message, status)
+        raise GitFailed(remote.without_secrets(message) if remote else message, status)
     return output
 
 

@@ -36,10 +36,10 @@ class Mirror:
         self._remote = remote
         self._cache = cache
         self._timeouts = timeouts
-        self._directory = cache / "repositories" / remote.key
-        self._lock = FileLock(self._directory / "fetch.lock", 2 * timeouts.fetch + 60)
-        self.git_dir = self._directory / "mirror.git"
-        self.lookups = RefLookups(self._directory, self._list_refs, 2 * timeouts.lookup + 60)
+        self.directory = cache / "repositories" / remote.key
+        self._lock = FileLock(self.directory / "fetch.lock", 2 * timeouts.fetch + 60)
+        self.git_dir = self.directory / "mirror.git"
+        self.lookups = RefLookups(self.directory, self._list_refs, 2 * timeouts.lookup + 60)
 
     def fetch(self, revision: str, present: Callable[[], bool], *, not_before: float) -> None:
         """Try to get a commit, by its full or short SHA. `present` is asked again once it is our turn."""
@@ -68,12 +68,12 @@ class Mirror:
                 action()
             except GitFailed as error:
                 failure = Failure(began, time.time(), f"cannot fetch: {error}")
-                write_record(self._directory / "fetch-failure", orjson.dumps(failure))
+                write_record(self.directory / "fetch-failure", orjson.dumps(failure))
                 raise RepositoryUnreachable(failure.message) from None
 
     def _share_failure(self, asked: float) -> None:
         """A failure answers those who waited for it. A slow one also holds for as long again, unless refs answer."""
-        if data := read_record(self._directory / "fetch-failure"):
+        if data := read_record(self.directory / "fetch-failure"):
             failure = Failure(**orjson.loads(data))
             took = failure.ended - failure.began
             holds = took > _SLOW_FAILURE_SECONDS and not self.lookups.succeeded_after(failure.ended)
@@ -82,7 +82,7 @@ class Mirror:
 
     def _create(self) -> None:
         """The old mirror stays until the new one is whole: if the remote is down, its sound parts still serve."""
-        new, old = self._directory / "new.git", self._directory / "old.git"
+        new, old = self.directory / "new.git", self.directory / "old.git"
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
         refuse_own_cache(self._remote, self._cache)
@@ -137,15 +137,15 @@ class Mirror:
 
     def _list_refs(self) -> dict[str, str]:
         # No repository at all, so that neither a damaged mirror nor the working directory has a say.
-        return parse_refs(self._ask_remote(self._directory / "none", ("ls-remote",), (), self._timeouts.lookup))
+        return parse_refs(self._ask_remote(self.directory / "none", ("ls-remote",), (), self._timeouts.lookup))
 
     def _ask_remote(self, git_dir: Path, command: tuple[str, ...], refs: tuple[str, ...], timeout: float) -> bytes:
         refuse_own_cache(self._remote, self._cache)
         return run_git(git_dir, *command, "--", self._remote.url, *refs, timeout=timeout, remote=self._remote)
 
     def _note(self, event: str, moment: float) -> None:
-        write_record(self._directory / event, repr(moment).encode())
+        write_record(self.directory / event, repr(moment).encode())
 
     def _happened(self, event: str, not_before: float) -> bool:
-        data = read_record(self._directory / event)
+        data = read_record(self.directory / event)
         return data is not None and not_before <= float(data) <= time.time()

@@ -17,10 +17,9 @@ _URL = re.compile(rf"(?P<scheme>\w+)://(?:(?P<userinfo>[^/]*)@)?(?P<host>{_HOST}
 _SSH_USER = r"\w[\w.@+-]*"
 _SCP_STYLE = re.compile(rf"(?:{_SSH_USER}@)?{_HOST}:(?![-:]|//)[^@]+")
 _FORMS = "use https://, http://, ssh://, git://, user@host:path or file://"
+_USERNAME, _PASSWORD = "RECONCILER_GIT_USERNAME", "RECONCILER_GIT_PASSWORD"
 # Git runs this in a shell whose printf is built in, so the values appear on no command line.
-_CREDENTIAL_HELPER = (
-    '!f() { printf "username=%s\\npassword=%s\\n" "$RECONCILER_GIT_USERNAME" "$RECONCILER_GIT_PASSWORD"; }; f'
-)
+_CREDENTIAL_HELPER = f'!f() {{ printf "username=%s\\npassword=%s\\n" "${_USERNAME}" "${_PASSWORD}"; }}; f'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +34,13 @@ class Remote:
     def key(self) -> str:
         """Names the mirror. Credentials are part of it: what they fetched must not serve a URL that lacks them."""
         return hashlib.sha256(repr((self.url, sorted(self.secrets.items()))).encode()).hexdigest()[:32]
+
+    def without_secrets(self, message: str) -> str:
+        """A server may echo what it was sent. Short user names stay: they are no tokens, and would match any word."""
+        for name, secret in self.secrets.items():
+            if len(secret) >= (8 if name == _USERNAME else 1):
+                message = message.replace(secret, "***")
+        return message
 
 
 def parse_remote(url: str) -> Remote:
@@ -88,7 +94,7 @@ def _network(scheme: str, userinfo: str, host: str, path: str) -> Remote:
         protocol=scheme,
         # The empty helper keeps the user's own helpers from storing the password. Ours answers for this host only.
         config=(("credential.helper", ""), (f"credential.{scheme}://{host}.helper", _CREDENTIAL_HELPER)),
-        secrets={"RECONCILER_GIT_USERNAME": unquote(username), "RECONCILER_GIT_PASSWORD": unquote(password)},
+        secrets={_USERNAME: unquote(username), _PASSWORD: unquote(password)},
     )
 
 

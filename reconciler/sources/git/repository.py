@@ -31,6 +31,7 @@ class _StoredCommit(NamedTuple):
 
 class Repository:
     def __init__(self, mirror: Mirror, readers: ReaderPool, trees: Lru[str, Tree]) -> None:
+        self.directory = mirror.directory
         self._mirror = mirror
         self._readers = readers
         self._trees = trees
