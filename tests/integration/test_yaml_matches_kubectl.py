@@ -70,7 +70,8 @@ STRUCTURES = [
     "a: &x 1\nb: &x [2]\nc: *x\nd: &k key\n*k : e\nf: &y [&y 3, *y]\ng: *y",
     "a: !!str 1\nb: !!int '2'\nc: !!float 3\nd: !!binary aGk=\ne: !Ref 4\nf: ! 5\ng: !!null ''\nh: !!bool 'yes'",
     "a: !!set {x, z}\nb: !!timestamp 2024-01-01\nc: !custom [1]\nd: !!omap [{a: 1}]",
-    'a: "\\u00e9\\x41\\t\\U0001F600"\nb: 😀\nc: >-\n  one\n  two\n\n  three\nd: |+\n  kept\n\ne: a\n  b\nf: {a: 1, a: 2}',
+    'a: "\\u00e9\\x41\\t\\U0001F600"\nb: 😀\nc: >-\n  one\n  two\n\n  three\nd: |+\n  kept\n\ne: a\n  b',
+    "a: 1\na: 2",
     "a: [http://x:80/y, {k: v:w}, a b]\nb: 'it''s'\nc: a#b # comment",
     "script: |\n  no final newline",
 ]
