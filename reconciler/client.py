@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from reconciler.config import Config
-from reconciler.errors import AppNotFound, InputError, Unreachable
+from reconciler.errors import AppNotFound, InputError, ReconcilerError, Unreachable
 from reconciler.model.application import REQUEST_PREFIX
 from reconciler.model.reports import NOT_FOUND, UNAVAILABLE, AppDetails, AppDiff, AppSummary
 from reconciler.model.requests import Action, ControlRequest, Request, Selection, app_name, parse_resource
@@ -23,7 +23,7 @@ from reconciler.model.selectors import parse_selector
 from reconciler.scripting.goals import Goal
 from reconciler.scripting.patience import Patience
 from reconciler.scripting.pending import Batch, Pending, listed
-from reconciler.scripting.questions import ask
+from reconciler.scripting.questions import DEFAULT_TIMEOUT, ask
 from reconciler.store.connection import reaching
 from reconciler.store.queueing import Trigger
 from reconciler.store.store import Store
@@ -55,27 +55,49 @@ class Client:
     def get(self, name: str) -> AppDetails:
         return AppDetails.model_validate(ask(self._store, "get", app=app_name(name)))
 
+    def summaries(self, names: Names) -> dict[str, AppSummary]:
+        """What Redis last heard of these apps. Those that it does not know are left out."""
+        with reaching(self._store.url):
+            return self._store.summaries.many(_instance_names(names))
+
+    def exists(self, name: str) -> bool:
+        try:
+            return bool(self.summaries([name]) or self.get(name))
+        except AppNotFound:
+            return False
+
     def diff(self, name: str, *, revision: str = "", timeout: float | None = None) -> AppDiff:
         """What a sync would change now, with Secret values masked."""
         return AppDiff.model_validate(ask(self._store, "diff", app=app_name(name), revision=revision, timeout=timeout))
 
     def select(
-        self, names: Names = (), *, selector: str = "", project: str = "", cluster: str = "", all_apps: bool = False
+        self,
+        names: Names = (),
+        *,
+        selector: str = "",
+        project: str = "",
+        cluster: str = "",
+        all_apps: bool = False,
+        timeout: float | None = None,
     ) -> builtins.list[str]:
         """The named apps, or those that match. A worker asks the control cluster, since Redis may know only some."""
-        named = builtins.list(dict.fromkeys(map(app_name, [names] if isinstance(names, str) else names)))
+        named = _instance_names(names)
         filtered = bool(selector.strip() or project or cluster or all_apps)
         if bool(named) == filtered:
             raise InputError("name the apps, or select them by label, project, cluster or as all; not both")
-        return named or ask(self._store, "select", selection=_selection(selector, project, cluster).dump())
+        return named or ask(
+            self._store, "select", selection=_selection(selector, project, cluster).dump(), timeout=timeout
+        )
 
     def refresh(self, name: str, *, hard: bool = False) -> Pending:
         """Compare with Git now. An app with an automated policy then acts on what it finds."""
         return Pending(self.refresh_many([name], hard=hard))
 
-    def refresh_many(self, names: Names = (), *, hard: bool = False, **selection: Any) -> Batch:
-        """`selection` takes the keywords of `select`."""
-        return self._send(self.select(names, **selection), "refresh", hard=hard)
+    def refresh_many(
+        self, names: Names = (), *, hard: bool = False, timeout: float | None = None, **selection: Any
+    ) -> Batch:
+        """`selection` takes the keywords of `select`. `timeout` bounds only choosing and sending."""
+        return self._send(self._served(names, timeout, selection), "refresh", hard=hard)
 
     def sync(
         self,
@@ -88,7 +110,9 @@ class Client:
         resources: Iterable[str] = (),
     ) -> Pending:
         """Deploy. `resources` are `GROUP:KIND:[NAMESPACE/]NAME`. A `revision` (one per source) uses your kubeconfig."""
-        batch = self.sync_many([name], prune=prune, dry_run=dry_run, force=force, revision=revision, resources=resources)
+        batch = self.sync_many(
+            [name], prune=prune, dry_run=dry_run, force=force, revision=revision, resources=resources
+        )
         return Pending(batch)
 
     def sync_many(
@@ -100,15 +124,18 @@ class Client:
         force: bool = False,
         revision: str | Sequence[str] = "",
         resources: Iterable[str] = (),
+        timeout: float | None = None,
         **selection: Any,
     ) -> Batch:
-        """`selection` takes the keywords of `select`."""
+        """`selection` takes the keywords of `select`. `timeout` bounds only choosing and sending."""
         chosen = tuple(map(parse_resource, [resources] if isinstance(resources, str) else resources))
         options: dict[str, Any] = {"prune": prune, "dry_run": dry_run, "force": force, "resources": chosen}
-        apps = self.select(names, **selection)
+        apps = self._served(names, timeout, selection)
         if not revision:
             return self._send(apps, "sync", **options)
-        return self._send_through_cluster(apps, revisions=[revision] if isinstance(revision, str) else revision, **options)
+        return self._send_through_cluster(
+            apps, revisions=[revision] if isinstance(revision, str) else revision, **options
+        )
 
     def wait(self, name: str, *, health: bool = False, revision: str = "", timeout: float | None = None) -> AppSummary:
         """Refresh, then wait until the app is Synced with no sync running, and if asked Healthy and at `revision`."""
@@ -127,16 +154,26 @@ class Client:
     ) -> builtins.list[AppSummary]:
         """`on_change` is given each app that is not there yet, with the reason."""
         patience = Patience(self._store, timeout)
-        apps = self.select(names, **selection)
+        apps = self._served(names, timeout, selection)
         goal = Goal(synced=sync, healthy=health, revision=revision)
-        goals = {app: self._resolved(goal, app, timeout) for app in apps}
+        goals = {app: self._resolved(goal, app, patience) for app in apps}
         # Without this, a pipeline that has just pushed would pass on the status of the previous commit.
-        for result in self._send(apps, "refresh").wait(timeout):
+        self._look_again(apps, patience)
+        return self._until(goals, patience, on_change)
+
+    def _served(self, names: Names, timeout: float | None, selection: Mapping[str, Any]) -> builtins.list[str]:
+        """The chosen apps, once a worker is there for them."""
+        patience = Patience(self._store, timeout)
+        apps = self.select(names, timeout=timeout, **selection)
+        patience.await_workers(apps)
+        return apps
+
+    def _look_again(self, apps: Sequence[str], patience: Patience) -> None:
+        for result in self._send(apps, "refresh").wait_with(patience):
             if result.phase == NOT_FOUND:
                 raise AppNotFound(result.message)
             if result.phase == UNAVAILABLE:
                 raise Unreachable(result.message)
-        return self._until(goals, patience, on_change)
 
     def _until(
         self, goals: Mapping[str, Goal], patience: Patience, on_change: Callable[[Mapping[str, str]], None] | None
@@ -156,45 +193,56 @@ class Client:
                     # Polling may be off or slow, and the awaited commit may have been pushed only now.
                     patience.check_workers(unmet)
                     self._store.queueing.trigger(unmet, Trigger(f"{self._user} is waiting", ref_age=2))
+                    if gone := [app for app in unmet if app not in summaries]:
+                        self._look_again(gone, patience)  # Either they were deleted or Redis was wiped.
                     refreshed_at = time.monotonic()
             if unmet:
                 patience.check_deadline(listed([f"{app} ({why})" for app, why in unmet.items()]))
-                time.sleep(patience.remaining(0.1))
+                time.sleep(patience.remaining(max(0.1, len(unmet) / 2000)))
         return [reached[app] for app in goals]
 
-    def _resolved(self, goal: Goal, app: str, timeout: float | None) -> Goal:
+    def _resolved(self, goal: Goal, app: str, patience: Patience) -> Goal:
         if not goal.revision or re.fullmatch(r"[0-9a-fA-F]{7,64}", goal.revision):
             return goal
+        timeout = patience.remaining(DEFAULT_TIMEOUT)
         return replace(goal, revision=ask(self._store, "resolve", app=app, revision=goal.revision, timeout=timeout))
 
     def _send(self, apps: Sequence[str], action: Action, **options: Any) -> Batch:
-        Patience(self._store).await_workers(apps)
         inbox = uuid.uuid4().hex
-        return self._submit(inbox, {app: Request(**self._envelope(action, inbox), **options) for app in apps})
+        return self._submit(inbox, {app: Request(**self._envelope(action, inbox), **options) for app in apps}, {})
 
     def _send_through_cluster(self, apps: Sequence[str], **options: Any) -> Batch:
-        Patience(self._store).await_workers(apps)
         inbox = uuid.uuid4().hex
-        waiting = {}
+        waiting, refused = {}, {}
         for app in apps:
             request = ControlRequest(**self._envelope("sync", ""), **options)
-            self._control.annotate(app, {REQUEST_PREFIX + request.id: orjson.dumps(request.dump()).decode()})
             waiting[app] = Request(id=request.id, action="await", by=self._user, at=request.at, reply_to=inbox)
-        return self._submit(inbox, waiting)
+            try:
+                self._control.annotate(app, {REQUEST_PREFIX + request.id: orjson.dumps(request.dump()).decode()})
+            except ReconcilerError as error:
+                # Once one app has been told, the caller needs its result more than an exception.
+                if len(waiting) == 1 and not isinstance(error, AppNotFound):
+                    raise
+                refused[app] = error
+        return self._submit(inbox, waiting, refused)
 
     def _envelope(self, action: Action, inbox: str) -> dict[str, Any]:
         return {"id": uuid.uuid4().hex[:20], "action": action, "by": self._user, "at": time.time(), "reply_to": inbox}
 
-    def _submit(self, inbox: str, requests: Mapping[str, Request]) -> Batch:
+    def _submit(self, inbox: str, requests: Mapping[str, Request], refused: Mapping[str, ReconcilerError]) -> Batch:
         with reaching(self._store.url):
-            self._store.queueing.submit(requests.items())
-        return Batch(self._store, inbox, requests)
+            self._store.queueing.submit((app, request) for app, request in requests.items() if app not in refused)
+        return Batch(self._store, inbox, requests, refused)
 
     @cached_property
     def _control(self) -> "Control":
         from reconciler.scripting.control import Control
 
         return Control(self._config)
+
+
+def _instance_names(names: Names) -> list[str]:
+    return list(dict.fromkeys(map(app_name, [names] if isinstance(names, str) else names)))
 
 
 def _selection(selector: str, project: str, cluster: str) -> Selection:

@@ -6,13 +6,18 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import demo, install, roles, up
+from reconciler.cli import app, demo, install, offline, roles, up
+from reconciler.cli.output import report_error
 from reconciler.errors import ReconcilerError
-from reconciler.model.redact import safe_message
+from reconciler.model.redact import redact
 
 cli = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
+cli.add_typer(app.cli, name="app", rich_help_panel="Apps")
+cli.command(rich_help_panel="Files")(offline.render)
+cli.command(rich_help_panel="Files")(offline.diff)
+cli.command(rich_help_panel="Files")(offline.health)
 cli.command(rich_help_panel="Set up")(install.install)
 cli.command(rich_help_panel="Set up")(up.up)
 cli.command(rich_help_panel="Set up")(demo.demo)
@@ -40,7 +45,7 @@ def main() -> None:
     try:
         cli(prog_name="reconciler")
     except ReconcilerError as error:
-        print(f"error: {' '.join(safe_message(str(error)).split())}", file=sys.stderr)
+        report_error(redact(str(error)))
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -1,25 +1,38 @@
 """Requests that were sent and can be waited for."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import islice
+from typing import Any
 
-from reconciler.errors import AppNotFound
-from reconciler.model.reports import NOT_FOUND, Result
+from reconciler.errors import AppNotFound, ReconcilerError, TimedOut, Unreachable
+from reconciler.model.reports import NOT_FOUND, UNAVAILABLE, AppSummary, Result
 from reconciler.model.requests import Request
 from reconciler.scripting.patience import Patience
 from reconciler.store.store import Store
 
 CHECK_SECONDS = 1.0
+PROGRESS_SECONDS = 0.15
+TIMED_OUT = "TimedOut"
+
+OnResult = Callable[[Result], None] | None
+OnProgress = Callable[[AppSummary], None] | None
+
+_PHASES = ((AppNotFound, NOT_FOUND), (TimedOut, TIMED_OUT), (Unreachable, UNAVAILABLE))
 
 
 class Batch:
-    """One request for each of several apps."""
+    """One request for each of several apps. `refused` says why any of them could not be sent."""
 
-    def __init__(self, store: Store, inbox: str, requests: Mapping[str, Request]) -> None:
+    def __init__(
+        self, store: Store, inbox: str, requests: Mapping[str, Request], refused: Mapping[str, ReconcilerError]
+    ) -> None:
+        self.refused = refused
         self._store = store
         self._inbox = inbox
         self._requests = requests
-        self._results: dict[str, Result] = {}
+        self._open = {app: request for app, request in requests.items() if app not in refused}
+        self._results = {app: self._unanswered(app, error) for app, error in refused.items()}
 
     @property
     def apps(self) -> list[str]:
@@ -30,40 +43,56 @@ class Batch:
         """Each app's request id. A sync's id is also in its `status.operationState.operation.info`."""
         return {app: request.id for app, request in self._requests.items()}
 
-    def wait(self, timeout: float | None = None, *, on_result: Callable[[Result], None] | None = None) -> list[Result]:
+    def wait(
+        self, timeout: float | None = None, *, on_result: OnResult = None, on_progress: OnProgress = None
+    ) -> list[Result]:
         """Every app's result, in the order of `apps`. A failure is a result whose `ok` is false.
 
         After TimedOut the requests still run, and `wait` may be called again.
         """
-        patience = Patience(self._store, timeout)
+        return self.wait_with(Patience(self._store, timeout), on_result, on_progress)
+
+    def wait_with(self, patience: Patience, on_result: OnResult = None, on_progress: OnProgress = None) -> list[Result]:
         checked_at = time.monotonic()
-        while self._open():
+        while self._open:
             with patience.riding_out_outages():
-                self._collect(patience.remaining(CHECK_SECONDS), on_result)
-                if self._open() and time.monotonic() - checked_at >= CHECK_SECONDS:
+                self._collect(patience.remaining(PROGRESS_SECONDS if on_progress else CHECK_SECONDS), on_result)
+                if on_progress:
+                    for summary in self._store.summaries.many(list(self._open)).values():
+                        on_progress(summary)
+                if self._open and time.monotonic() - checked_at >= CHECK_SECONDS:
                     self._resend_lost(on_result)
-                    patience.check_workers(self._open())
+                    patience.check_workers(self._open)
                     checked_at = time.monotonic()
-            if still_open := self._open():
-                patience.check_deadline(listed(still_open))
+            if self._open:
+                patience.check_deadline(listed(self._open))
         return [self._results[app] for app in self._requests]
 
-    def _open(self) -> list[str]:
-        return [app for app in self._requests if app not in self._results]
+    def results_so_far(self, error: ReconcilerError) -> list[Result]:
+        """After `wait` raised `error`: the results that came, and one that carries the error for each other app."""
+        if isinstance(error, TimedOut):
+            error = TimedOut("timed out; the request stays queued or running")
+        return [self._results.get(app) or self._unanswered(app, error) for app in self._requests]
 
-    def _collect(self, seconds: float, on_result: Callable[[Result], None] | None) -> None:
-        for answer in self._store.inboxes.receive(self._inbox, seconds):
-            result = Result.model_validate(answer)
-            if result.app not in self._results:
-                self._results[result.app] = result
-                if on_result:
-                    on_result(result)
+    def _unanswered(self, app: str, error: ReconcilerError) -> Result:
+        request = self._requests[app]
+        action = "sync" if request.action == "await" else request.action
+        return Result(app=app, id=request.id, action=action, **failed_with(error, str(error)))
 
-    def _resend_lost(self, on_result: Callable[[Result], None] | None) -> None:
-        apps = {self._requests[app].id: app for app in self._open()}
+    def _collect(self, seconds: float, on_result: OnResult) -> None:
+        results = map(Result.model_validate, self._store.inboxes.receive(self._inbox, seconds))
+        # All are kept before any is announced: they have left Redis, and a callback may raise.
+        fresh = {result.app: result for result in results if self._open.pop(result.app, None)}
+        self._results |= fresh
+        if on_result:
+            for result in fresh.values():
+                on_result(result)
+
+    def _resend_lost(self, on_result: OnResult) -> None:
+        apps = {request.id: app for app, request in self._open.items()}
         missing = [apps[request_id] for request_id in self._store.inboxes.missing(apps)]
         self._collect(0, on_result)
-        self._store.queueing.submit((app, self._requests[app]) for app in missing if app not in self._results)
+        self._store.queueing.submit((app, self._open[app]) for app in missing if app in self._open)
 
 
 class Pending:
@@ -73,13 +102,19 @@ class Pending:
         self._batch = batch
         [(self.app, self.id)] = batch.ids.items()
 
-    def wait(self, timeout: float | None = None) -> Result:
-        [result] = self._batch.wait(timeout)
+    def wait(self, timeout: float | None = None, *, on_progress: OnProgress = None) -> Result:
+        [result] = self._batch.wait(timeout, on_progress=on_progress)
         if result.phase == NOT_FOUND:
             raise AppNotFound(result.message)
         return result
 
 
-def listed(names: list[str], most: int = 3) -> str:
+def failed_with(error: ReconcilerError, message: str) -> dict[str, Any]:
+    """The fields of a Result that stands for an error on the caller's side."""
+    phase = next((phase for kind, phase in _PHASES if isinstance(error, kind)), "Error")
+    return {"ok": False, "exit_code": error.exit_code, "phase": phase, "message": message}
+
+
+def listed(names: Collection[str], most: int = 3) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return ", ".join(islice(names, most)) + more

@@ -1,0 +1,37 @@
+"""Differences, as people read them."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from reconciler.cli.output import note
+from reconciler.cli.text import one_line, paint, printable, short_revision
+
+if TYPE_CHECKING:
+    from reconciler.model.reports import AppDiff, ObjectDiff
+
+_LINE_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def diff_lines(diffs: Sequence["AppDiff"]) -> Iterator[str]:
+    for diff in diffs:
+        for changed in diff.objects:
+            yield paint(one_line(f"===== {diff.app}: {changed.action} {_title(changed)} ====="), "bold")
+            if changed.message:
+                yield paint(one_line(changed.message), "yellow")
+            for line in changed.diff.removesuffix("\n").split("\n") if changed.diff else ():
+                yield paint(printable(line), _LINE_STYLES.get(line[:1], ""))
+            yield ""
+
+
+def summarise(diff: "AppDiff") -> None:
+    for text in diff.notes:
+        note(f"{diff.app}: {text}")
+    actions = [changed.action for changed in diff.objects]
+    counts = ", ".join(f"{actions.count(action)} to {action}" for action in dict.fromkeys(actions))
+    at = f" at {short_revision(diff.revision)}" if diff.revision else ""
+    note(f"{diff.app}{at}: {counts or 'no differences'}")
+
+
+def _title(changed: "ObjectDiff") -> str:
+    kind = "/".join(filter(None, (changed.group, changed.kind)))
+    return f"{kind} {'/'.join(filter(None, (changed.namespace, changed.name)))}"

@@ -1,0 +1,79 @@
+"""`reconciler render`, `diff` and `health`: commands on files, which need no Redis and no workers."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.diffs import diff_lines, summarise
+from reconciler.cli.files import Files, SettingsFile, name_of, read_applications, read_objects, read_settings
+from reconciler.cli.output import Format, Output, note, print_json, print_yaml, report_error, show
+from reconciler.cli.tables import table
+from reconciler.cli.text import state
+from reconciler.config import Config
+from reconciler.errors import ReconcilerError
+
+
+class RenderFormat(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
+def render(
+    files: Files,
+    argocd_cm: SettingsFile = None,
+    output: Annotated[RenderFormat, typer.Option("--output", "-o", help="Output format.")] = RenderFormat.YAML,
+) -> None:
+    """Print the objects that an Application file would deploy, Secrets included. Needs no cluster."""
+    apps, settings, config = read_applications(files), read_settings(argocd_cm), Config.from_env()
+    from reconciler.engine.offline import render_application
+
+    objects, codes = [], []
+    for app in apps:
+        try:
+            rendered, notes = render_application(app, config, settings=settings)
+        except ReconcilerError as error:
+            report_error(f"{name_of(app)}: {error}")
+            codes.append(error.exit_code)
+            continue
+        objects += rendered
+        for text in notes:
+            note(f"{name_of(app)}: {text}")
+    if codes:
+        # Part of the objects, piped into `kubectl apply --prune`, would delete the rest.
+        raise typer.Exit(max(codes))
+    (print_json if output is RenderFormat.JSON else print_yaml)(objects)
+
+
+def diff(files: Files, output: Output = Format.TEXT) -> None:
+    """Compare an Application file with its cluster. Exits 1 if there is a difference."""
+    apps, config = read_applications(files), Config.from_env()
+    from reconciler.engine.offline import diff_application
+
+    diffs, codes = [], []
+    for app in apps:
+        try:
+            diffs.append(diff_application(app, config))
+        except ReconcilerError as error:
+            report_error(f"{name_of(app)}: {error}")
+            # 1 would read as "there is a difference".
+            codes.append(max(error.exit_code, 2))
+    if diffs:
+        show(output, [each.to_json() for each in diffs], lambda: diff_lines(diffs))
+    for each in diffs:
+        summarise(each)
+    raise typer.Exit(max(codes, default=int(any(each.objects for each in diffs))))
+
+
+def health(files: Files, argocd_cm: SettingsFile = None, output: Output = Format.TEXT) -> None:
+    """Judge the health of the objects in a file. Exits 0 whatever the verdict."""
+    from reconciler.health.judge import judge
+
+    settings = read_settings(argocd_cm)
+    verdicts = []
+    for obj in read_objects(files):
+        verdict = judge(obj, settings)
+        status, message = (verdict.status.value, verdict.message) if verdict else ("", "This kind has no health check")
+        verdicts.append({"kind": obj["kind"], "name": name_of(obj), "status": status, "message": message})
+    rows = ((each["kind"], each["name"], state(each["status"]), each["message"]) for each in verdicts)
+    show(output, verdicts, lambda: table(("KIND", "NAME", "HEALTH", "MESSAGE"), rows))
