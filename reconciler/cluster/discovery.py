@@ -4,7 +4,7 @@ import copy
 import re
 import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -64,15 +64,17 @@ class Discovery:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._groups: dict[str, _Group] = {}
-        self._locks: dict[str, threading.Lock] = {}
+        self._locks: dict[str, threading.RLock] = {}
         self._capabilities: tuple[float, tuple[str, tuple[str, ...]]] | None = None
 
     def resource(self, group: str, kind: str, version: str | None) -> Resource | None:
-        now = time.monotonic()
-        cached = self._groups.get(group)
-        if cached and now - cached.started < _CACHE_SECONDS and (found := cached.find(kind, version)):
+        asked = time.monotonic()
+        if found := self._cached(group, kind, version):
             return found
-        fresh = self._read_since(group, now)
+        with self._lock(group):
+            if found := self._cached(group, kind, version):
+                return found
+            fresh = self._read_since(group, asked)
         if (found := fresh.find(kind, version)) is None and fresh.failure:
             raise copy.copy(fresh.failure)
         return found
@@ -95,6 +97,13 @@ class Discovery:
         self._capabilities = (time.monotonic(), answer)
         return answer
 
+    def _cached(self, group: str, kind: str, version: str | None) -> Resource | None:
+        cached = self._groups.get(group)
+        return cached.find(kind, version) if cached and time.monotonic() - cached.started < _CACHE_SECONDS else None
+
+    def _lock(self, group: str) -> AbstractContextManager[object]:
+        return self._locks.setdefault(group, threading.RLock())
+
     def _every_group(self) -> list[_Group]:
         now = time.monotonic()
         index = self._index()
@@ -108,7 +117,7 @@ class Discovery:
 
     def _read_since(self, name: str, asked: float, index: dict[str, list[str]] | None = None) -> _Group:
         """A reading that began after the question, shared by all who waited for it. So is a failure."""
-        with self._locks.setdefault(name, threading.Lock()):
+        with self._lock(name):
             last = self._groups.get(name)
             if last and (last.finished if last.failure else last.started) > asked:
                 return last

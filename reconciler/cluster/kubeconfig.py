@@ -70,6 +70,8 @@ def _sign_in(cluster: _Entry, user: _Entry, timeout: float) -> Credentials:
     if plugin := values.get("exec"):
         command = str(user.directory / plugin["command"]) if "/" in plugin["command"] else plugin["command"]
         return from_plugin({**plugin, "command": command}, cluster.values, timeout)
+    if values.get("auth-provider"):
+        raise InputError("an auth-provider without an id-token is not supported: use an exec plugin")
     if values.get("username"):
         pair = f"{values['username']}:{values.get('password', '')}"
         return Credentials(authorization=f"Basic {base64.b64encode(pair.encode()).decode()}")
