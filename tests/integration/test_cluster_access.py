@@ -138,12 +138,14 @@ def test_a_slow_network_meets_the_deadline_and_recovers(control_plane, connectio
         wait_until(lambda: answers(cluster))
 
 
-def test_a_watch_that_falls_silent_ends(control_plane, connection):
+def test_a_watch_that_falls_silent_ends(control_plane, connection, cluster, namespace):
+    since = cluster.list("", "Namespace").resource_version
+    cluster.patch(DEFAULT._replace(name=namespace), {"metadata": {"labels": {"changed": "yes"}}})
     with Relay(control_plane.port) as relay:
         cluster = Cluster(replace(connection, server=f"https://127.0.0.1:{relay.port}"), timeout=0.5)
         wait_until(lambda: answers(cluster))
         with pytest.raises(ClusterUnreachable, match="no answer"):
-            for _ in cluster.watch("", "Namespace", resource_version="0", timeout_seconds=1):
+            for _ in cluster.watch("", "Namespace", resource_version=since, timeout_seconds=1):
                 relay.mode = "silent"
 
 
