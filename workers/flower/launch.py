@@ -15,10 +15,15 @@ def main(argv: list[str]) -> None:
     if "--help" in argv:
         options.print_help()
         return
+    flags = _joined(argv)
     try:
-        celery.main(["--app", "workers", "flower", *_joined(argv)], "celery", standalone_mode=False)
-    except (click.UsageError, Error) as error:
-        raise InputError(str(error)) from None
+        options.parse_command_line(["flower", *flags], final=False)
+    except (Error, ValueError) as error:
+        raise InputError(f"a Flower option has a bad value: {error}") from None
+    try:
+        celery.main(["--app", "workers", "flower", *flags], "celery", standalone_mode=False)
+    except click.UsageError as error:
+        raise InputError(error.message) from None
 
 
 def prepare_if_flower() -> None:

@@ -37,7 +37,7 @@ def prepare() -> None:
 
 class Server(Flower):  # type: ignore[misc]
     def __init__(self, **settings: Any) -> None:
-        _check_access()
+        check_access(options)
         for handler in logging.getLogger().handlers:
             handler.addFilter(MaskingFilter())
         super().__init__(**settings)
@@ -56,7 +56,7 @@ class Server(Flower):  # type: ignore[misc]
             raise click.UsageError(f"Flower cannot listen on {place}: {error.strerror}") from None
 
 
-def _check_access() -> None:
+def check_access(options: Any) -> None:
     # An unset variable in `--basic-auth=admin:$PASSWORD` must not pass for authentication.
     if not all(pair.partition(":")[2] for pair in options.basic_auth or ()):
         raise click.UsageError("Flower's basic authentication needs user:password, and the password may not be empty")
