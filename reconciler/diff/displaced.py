@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reconciler.diff.fields import Member, is_item, locate, locate_all
+from reconciler.diff.fields import Member, is_item, locate, locate_all, parents_of
 from reconciler.diff.lists import likeness
 from reconciler.diff.paths import value_at
 from reconciler.model.objects import Manifest
@@ -24,14 +24,19 @@ _NEEDS_TYPE = {"rollingUpdate": "RollingUpdate", "localhostProfile": "Localhost"
 
 
 def excluded_by_git(members: set[Member], body: Manifest, live: Manifest) -> set[Member]:
-    """Live fields of built-in shapes that cannot be valid beside Git's, whoever set them."""
-    found = set()
-    for parent in {member[:end] for member in members for end in range(1, len(member) + 1)}:
-        ours, theirs = _at(parent, body), _at(parent, live)
-        if isinstance(ours, dict) and isinstance(theirs, dict):
-            name = parent[-2 if is_item(parent) else -1][2:]
-            found |= {(*parent, f"f:{field}") for field in _excluded(name, ours, theirs, body["kind"])}
-    return found
+    """Live fields of built-in shapes that cannot be valid beside Git's, whoever set them or if nobody did."""
+
+    def walk(at: Member, ours: Any, theirs: Any) -> Iterator[Member]:
+        if isinstance(ours, dict) and isinstance(theirs, dict) and ours != theirs:
+            name = at[-2 if is_item(at) else -1][2:] if at else ""
+            yield from ((*at, f"f:{field}") for field in _excluded(name, ours, theirs, body["kind"]))
+            for field in ours.keys() & theirs.keys():
+                yield from walk((*at, f"f:{field}"), ours[field], theirs[field])
+        elif isinstance(ours, list) and ours != theirs:
+            for item in {member[: len(at) + 1] for member in members if member[: len(at)] == at} - {at}:
+                yield from walk(item, _at(item[-1:], ours), _at(item[-1:], theirs))
+
+    return set(walk((), body, live))
 
 
 def _excluded(name: str, ours: dict[str, Any], theirs: dict[str, Any], kind: str) -> Iterator[str]:
@@ -81,20 +86,23 @@ def _resemblance(ours: Any, theirs: Any, healing: bool) -> int:
     return likeness(telling, theirs) if telling else 0
 
 
-def suspects(others: set[Member], body: Manifest, live: Manifest, causes: Sequence[str]) -> list[Member]:
-    """After a refusal: what others put in a map or list that the server names, and where something of Git's is new."""
+def suspects(
+    others: set[Member], owned: set[Member], body: Manifest, live: Manifest, causes: Sequence[str]
+) -> set[Member]:
+    """After a refusal: what others hold near a field that the server names, where Git adds or removes something."""
     named = [[step for step in re.split(r"\[[^\]]*\]|\.", cause) if step] for cause in causes]
+    partly_ours = parents_of(owned)
     found = set()
-    for member in {member[:end] for member in others for end in range(2, len(member) + 1)}:
-        if member[0] in ("f:metadata", "f:status") or locate(member, body) is not None:
+    for member in others | parents_of(others):
+        if len(member) < 2 or member[0] in ("f:metadata", "f:status") or locate(member, body) is not None:
             continue
         ours, theirs = _at(member[:-1], body), _at(member[:-1], live)
         place = [step[2:] for step in member[:-1] if step.startswith("f:")]
         if ours is None or theirs is None or not any(cause[: len(place)] == place[: len(cause)] for cause in named):
             continue
-        if isinstance(ours, list) or (isinstance(ours, dict) and _differs(ours, theirs)):
+        if isinstance(ours, list) or member in partly_ours or (isinstance(ours, dict) and _differs(ours, theirs)):
             found.add(member)
-    return sorted(found)
+    return found
 
 
 def _differs(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
@@ -104,6 +112,6 @@ def _differs(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     )
 
 
-def _at(member: Member, document: Manifest) -> Any:
+def _at(member: Member, document: Any) -> Any:
     path = locate(member, document)
     return None if path is None else value_at(document, path)

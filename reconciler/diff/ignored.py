@@ -40,25 +40,35 @@ class Ignored:
         return _with_identity(keep_live(predicted, self.live, marks, self.in_live)[0], predicted)
 
 
+@dataclass(frozen=True)
+class _Place:
+    """One field on both sides. None where a side lacks the list item that the field is in."""
+
+    in_desired: FieldPath | None
+    in_live: FieldPath | None
+
+
 def find_ignored(desired: Manifest, live: Manifest, handling: Handling, jq_paths: JqPaths) -> Ignored:
     content = without_noise(live)
-    in_desired: list[FieldPath] = []
-    in_live = list(_owned_by(handling.ignored_managers, desired, live))
+    places = [_Place(None, path) for path in _owned_by(handling.ignored_managers, desired, live)]
     for rule in handling.ignore:
-        for text in rule.json_pointers:
-            _point(_tokens(text), desired, content, in_desired, in_live)
+        places += [_place(_tokens(text), desired, content) for text in rule.json_pointers]
         for expression in rule.jq_path_expressions:
             ours, theirs = jq_paths(expression, (desired, content))
             if _JQ_BY_POSITION.fullmatch(expression.strip()):
-                for path in ours or theirs:
-                    _point([str(step) for step in path], desired, content, in_desired, in_live)
+                places += [_place(path, desired, content) for path in ours or theirs]
             else:
-                in_desired += ours
-                in_live += theirs
-    in_desired += _volatile_and_live(handling.volatile, desired, content)
-    marks = marks_of(in_desired)
-    kept, live_marks = keep_live(desired, content, marks, marks_of(in_live))
-    return Ignored(desired, content, _with_identity(kept, desired), marks, live_marks)
+                places += [_Place(path, None) for path in ours] + [_Place(None, path) for path in theirs]
+    places += _volatile_and_live(handling.volatile, desired, content)
+    in_desired = marks_of(place.in_desired for place in places if place.in_desired is not None)
+    # Inside an item that Git has, the mark travels with the item, which all the marks together identify best.
+    in_live = marks_of(
+        path
+        for place in places
+        if (path := place.in_live) is not None and (not place.in_desired or isinstance(path[-1], int))
+    )
+    kept, live_marks = keep_live(desired, content, in_desired, in_live)
+    return Ignored(desired, content, _with_identity(kept, desired), in_desired, live_marks)
 
 
 def _with_identity(kept: Manifest, source: Manifest) -> Manifest:
@@ -79,28 +89,24 @@ def _tokens(text: str) -> list[str]:
     raise InputError(f"ignoreDifferences: {text[:200]!r} is not a JSON pointer such as /spec/replicas")
 
 
-def _point(tokens: list[str], desired: Any, live: Any, in_desired: list[FieldPath], in_live: list[FieldPath]) -> None:
+def _place(steps: Sequence[str | int], desired: Any, live: Any) -> _Place:
     """An index counts in Git's list, and follows that item wherever it is live. Past Git's end it counts live."""
     ours: FieldPath = ()
     theirs: FieldPath = ()
     in_git = True
-    for token in tokens:
-        step: str | int = token
-        live_step: str | int = token
+    for depth, step in enumerate(steps):
+        live_step = step
         if isinstance(live if desired is ABSENT else desired, list):
-            if not _INDEX.fullmatch(token):
-                return
-            step = live_step = index = int(token)
+            if not _INDEX.fullmatch(str(step)):
+                return _Place(None, None)
+            step = live_step = index = int(step)
             if child(desired, index) is ABSENT:
                 in_git = False
             elif isinstance(live, list):
-                live_step = pair_items(desired, live, {}, {}).get(index, -1)
+                live_step = pair_items(desired, live, marks_of([(index, *steps[depth + 1 :])]), True).get(index, -1)
         ours, theirs = (*ours, step), (*theirs, live_step)
         desired, live = child(desired, step), child(live, live_step)
-    if in_git:
-        in_desired.append(ours)
-    elif live is not ABSENT:
-        in_live.append(theirs)
+    return _Place(ours if in_git else None, None if live is ABSENT else theirs)
 
 
 def _owned_by(managers: frozenset[str], desired: Manifest, live: Manifest) -> Iterator[FieldPath]:
@@ -115,13 +121,9 @@ def _owned_by(managers: frozenset[str], desired: Manifest, live: Manifest) -> It
             yield path
 
 
-def _volatile_and_live(paths: Sequence[FieldPath], desired: Manifest, live: Manifest) -> Iterator[FieldPath]:
+def _volatile_and_live(paths: Sequence[FieldPath], desired: Manifest, live: Manifest) -> Iterator[_Place]:
     for path in paths:
         if path[:1] == ("stringData",) and ObjectKey.of(desired).is_secret:
             path = ("data", *path[1:])
-        marks, value = carried(marks_of([path]), desired, live), live
-        while marks is not True and marks:
-            [(step, marks)] = marks.items()
-            value = child(value, step)
-        if marks is True and value is not ABSENT:
-            yield path
+        if (place := _place(path, desired, live)).in_live is not None:
+            yield place

@@ -1,7 +1,5 @@
 """Turns the server's prediction into a verdict."""
 
-from collections.abc import Iterable
-
 from reconciler.diff.changes import Comparison, Difference, FieldChange, differences, jq_path, short_json
 from reconciler.diff.fields import Entry, Member, entries_of, locate_all, members_of, parents_of
 from reconciler.diff.keep import keep_live
@@ -24,7 +22,7 @@ def judge(plan: Plan, predicted: Manifest, refused: str = "") -> Comparison:
         return Comparison(in_sync=True)
 
     live, after = masked([live, after], plan.handling.masked_annotations)
-    owners = [(entry, locate_all(entry.members, plan.live).values()) for entry in plan.entries]
+    owners = [(entry, list(locate_all(entry.members, plan.live).values())) for entry in plan.entries]
     added = sorted(locate_all(plan.additions, plan.live).values(), key=pointer)
     additions = tuple(_change(Difference(p, p, value_at(live, p), ABSENT), live, after, owners) for p in added)
     if in_sync:
@@ -89,7 +87,7 @@ def _only_marks_differ(plan: Plan, after: Manifest) -> bool:
 
 
 def _change(
-    found: Difference, live: Manifest, after: Manifest, owners: list[tuple[Entry, Iterable[FieldPath]]]
+    found: Difference, live: Manifest, after: Manifest, owners: list[tuple[Entry, list[FieldPath]]]
 ) -> FieldChange:
     absent = found.before is ABSENT
     owner = None if absent else _owner(found.in_before, owners)
@@ -103,7 +101,7 @@ def _change(
     )
 
 
-def _owner(path: FieldPath, owners: list[tuple[Entry, Iterable[FieldPath]]]) -> Entry | None:
+def _owner(path: FieldPath, owners: list[tuple[Entry, list[FieldPath]]]) -> Entry | None:
     """Who holds the field, something inside it, or the atomic value around it. The latest rival comes before us."""
     everything = {owned for _, paths in owners for owned in paths}
     granular = {owned[:end] for owned in everything for end in range(len(owned))}

@@ -1,14 +1,15 @@
 """Which item of one list is which item of another, when items were edited, moved, added or removed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import orjson
 
 from reconciler.diff.paths import Marks, below, child, leaves, union, without
+from reconciler.model.objects import FieldPath
 
-IDENTITY_FIELDS = ("mountPath", "name", "containerPort", "port", "key", "id", "host", "ip", "path", "type")
+IDENTITY_FIELDS = ("mountPath", "name", "key", "id", "host", "ip", "containerPort", "port", "path", "type")
 MAX_LIKENESS_PAIRS = 40_000
 
 
@@ -19,7 +20,7 @@ def pair_items(first: list[Any], second: list[Any], first_marks: Marks, second_m
         for inside in () if marks is True else marks.values():
             free = free if inside is True else union(free, inside)
     pairing = _Pairing([without(item, free) for item in first], [without(item, free) for item in second])
-    return pairing.solve(wholly_free=[i for i in range(len(first)) if below(first_marks, i) is True])
+    return pairing.solve(first_marks, second_marks)
 
 
 def carried(marks: Marks, source: Any, target: Any) -> Marks:
@@ -37,10 +38,10 @@ def likeness(first: Any, second: Any) -> int:
     return len(_traits(first) & _traits(second))
 
 
-def _traits(item: Any) -> set[Hashable]:
+def _traits(item: Any) -> set[tuple[FieldPath, type, str]]:
     if isinstance(item, str):
-        return {item.partition("=")[0]}
-    return {(path, repr(value)) for path, value in leaves(item) if (path, value) != (("protocol",), "TCP")}
+        return {((), str, item.partition("=")[0])}
+    return {(path, type(value), str(value)) for path, value in leaves(item) if (path, value) != (("protocol",), "TCP")}
 
 
 def _content(item: Any) -> bytes:
@@ -60,14 +61,14 @@ class _Pairing:
         self.first, self.second = dict(enumerate(first)), dict(enumerate(second))
         self.pairs: dict[int, int] = {}
 
-    def solve(self, wholly_free: Collection[int]) -> dict[int, int]:
+    def solve(self, first_marks: Marks, second_marks: Marks) -> dict[int, int]:
         if self._edited_in_place():
             return {i: i for i in self.first}
         self._by_content()
         for field in IDENTITY_FIELDS:
             self._by_identity(field)
         self._by_likeness()
-        self._by_position(lambda i, j: i in wholly_free or not self._named_apart(i, j))
+        self._by_position(first_marks, second_marks)
         return self.pairs
 
     def _pair(self, i: int, j: int) -> None:
@@ -107,20 +108,26 @@ class _Pairing:
             return
         first = {i: _traits(item) for i, item in self.first.items()}
         second = {j: _traits(item) for j, item in self.second.items()}
-        ranked = sorted((-len(first[i] & second[j]), abs(i - j), i, j) for i in first for j in second)
-        for score, _, i, j in ranked:
-            if score and i in self.first and j in self.second and not self._named_apart(i, j):
+        counts = Counter(trait for traits in (*first.values(), *second.values()) for trait in traits)
+
+        def rank(i: int, j: int) -> tuple[int, int, int]:
+            """Text that only these two items have acts as a name, and outweighs any number of common settings."""
+            shared = first[i] & second[j]
+            return -sum(counts[trait] == 2 and trait[1] is str for trait in shared), -len(shared), abs(i - j)
+
+        for _, i, j in sorted((rank(i, j), i, j) for i in first for j in second if first[i] & second[j]):
+            if i in self.first and j in self.second and not self._named_apart(i, j):
                 self._pair(i, j)
 
-    def _by_position(self, allowed: Callable[[int, int], bool]) -> None:
+    def _by_position(self, first_marks: Marks, second_marks: Marks) -> None:
+        """An item marked as a whole may have become anything, but only something that is marked as well."""
         for i in list(self.first):
             earlier = next((k for k in range(i - 1, -1, -1) if k in self.pairs), None)
-            after_same_neighbour = 0 if earlier is None else self.pairs[earlier] + 1
-            last_two = list(self.second) if len(self.first) == len(self.second) == 1 else []
-            for j in (after_same_neighbour, *last_two):
-                if j in self.second and allowed(i, j):
-                    self._pair(i, j)
-                    break
+            j = 0 if earlier is None else self.pairs[earlier] + 1
+            if j in self.second and (
+                below(second_marks, j) is True if below(first_marks, i) is True else not self._named_apart(i, j)
+            ):
+                self._pair(i, j)
 
     def _named_apart(self, i: int, j: int) -> bool:
         names = _identity(self.first[i], "name"), _identity(self.second[j], "name")

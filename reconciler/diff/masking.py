@@ -14,6 +14,7 @@ from reconciler.model.redact import safe_message
 
 MASK = "++++++++"
 _SHORT = 6
+_LONG = 24
 
 
 def displayable(manifest: Manifest, masked_annotations: Sequence[str] = ()) -> Manifest:
@@ -53,6 +54,9 @@ def masked_text(text: str, versions: Iterable[Manifest], masked_annotations: Seq
         # A very short value also occurs inside innocent words.
         pattern = re.escape(form) if len(form) >= _SHORT else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
         text = re.sub(pattern, MASK, text)
+    for form in forms:
+        if len(form) > _LONG and (start := text.find(form[:_LONG])) >= 0:
+            text = text[:start] + MASK  # The message was cut short in the middle of the value.
     return text
 
 

@@ -88,7 +88,7 @@ def _tidied(value: Any, key: ObjectKey, warnings: list[str]) -> Any:
         return [_tidied(item, key, warnings) for item in value]
     if not isinstance(value, dict):
         return value
-    result = {}
+    result: dict[str, Any] = {}
     for name, item in value.items():
         if name in ("data", "binaryData", "labels", "annotations") and isinstance(item, dict):
             result[name] = {k: v for k, v in item.items() if v is not None}

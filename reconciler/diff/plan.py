@@ -33,6 +33,7 @@ from reconciler.model.objects import FieldPath, Manifest, annotations_of
 _LAST_APPLIED = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
 _NOT_ADDITIONS = ("f:kubectl.kubernetes.io/restartedAt", "f:kubernetes.io/change-cause", f"f:{LAST_APPLIED}")
 _OPEN_MAPS = ("f:labels", "f:annotations", "f:data", "f:binaryData", "f:metadata", "f:spec")
+_WITHOUT_DEFAULTS = ("f:metadata", "f:data", "f:binaryData", "f:status", "f:operation")
 
 
 def plan_for(desired: Manifest, live: Manifest, handling: Handling, jq_paths: JqPaths) -> "Plan":
@@ -83,18 +84,17 @@ class Plan:
             value = value_at(self.live, live_path)
             if member in parents and not is_item(member):
                 continue
-            if self._is_ignored(live_path) and same(value_at(self.whole, path), value):
-                left_out.append(path)
-            elif member not in parents and locate(member, self.ignored.desired) is None and self._git_lacks(member):
+            as_live = self._is_ignored(live_path) and same(value_at(self.whole, path), value)
+            if as_live or (member not in parents and self._git_lacks(member)):
                 left_out.append(path)
         body: Manifest = without(self.whole, marks_of(left_out))
         return body
 
     def _git_lacks(self, member: Member) -> bool:
         """A rival's atomic value of which `whole` has only the ignored part, as opposed to an item with a new key."""
-        return not any(
-            step[0] != "f" and locate(member[:end], self.ignored.desired) is None for end, step in enumerate(member, 1)
-        )
+        items = [member[:end] for end in range(1, len(member) + 1) if is_item(member[:end])]
+        desired = self.ignored.desired
+        return locate(member, desired) is None and len(locate_all(items, desired)) == len(items)
 
     @cached_property
     def additions(self) -> set[Member]:
@@ -137,16 +137,10 @@ class Plan:
     def evicted(self) -> set[Member]:
         """Others' fields that must go: those in the place of Git's, and additions where they are not allowed."""
         found = set(self.blamed) | (self.additions if self.handling.strict else set())
-        if not self.rivals and not self.earlier:
-            return found | self._excluded(self.owned)
-        everyone = members_of(e for e in self.entries if e.subresource != "status")
+        everyone = members_of(entry for entry in self.entries if entry.subresource != "status")
         by_hand = members_of(entry for entry in self.rivals if entry.by_hand)
-        healing = self.handling.healing
-        swapped = displaced.replacements(by_hand, everyone, self.whole, self.live, healing=healing)
-        return found | self._excluded(everyone) | self._removable(swapped)
-
-    def _excluded(self, members: set[Member]) -> set[Member]:
-        return self._removable(displaced.excluded_by_git(members, self.whole, self.live))
+        swapped = displaced.replacements(by_hand, everyone, self.whole, self.live, healing=self.handling.healing)
+        return found | self._removable(swapped | displaced.excluded_by_git(everyone, self.whole, self.live))
 
     @cached_property
     def leaving(self) -> set[Member]:
@@ -159,9 +153,10 @@ class Plan:
             return set()
         theirs = members_of(self.rivals)
         around = parents_of(theirs)
+        structures = {parent for parent in parents_of(members) if not is_item(parent)}
         return {
             member
-            for member in members - theirs - {_LAST_APPLIED}
+            for member in (members | structures) - theirs - {_LAST_APPLIED}
             if (is_item(member) or (member not in around and member[-1] not in _OPEN_MAPS))
             and not is_item_key(member)
             and self._unwanted(member)
@@ -169,7 +164,8 @@ class Plan:
 
     def suspects(self, causes: Sequence[str]) -> list[Member]:
         others = members_of([*self.rivals, *self.earlier])
-        return sorted(self._removable(set(displaced.suspects(others, self.whole, self.live, causes))) - self.evicted)
+        found = displaced.suspects(others, self.owned, self.whole, self.live, causes)
+        return sorted(self._removable(found) - self.evicted)
 
     def blaming(self, members: Sequence[Member]) -> "Plan":
         return replace(self, blamed=frozenset(members))
@@ -183,17 +179,21 @@ class Plan:
         taken |= locate_all(members_of(self.earlier), self.body).keys()
         if self.earlier and LAST_APPLIED in annotations_of(self.live):
             taken.add(_LAST_APPLIED)  # It would go stale, and it can hold Secret values.
-        if not self.earlier and taken <= self.owned:
+        left = {entry: self._left_to(entry, taken) for entry in self.entries if not entry.ours}
+        if taken <= self.owned and all(rest == entry.members for entry, rest in left.items()):
             return None
         ours = next(
             (entry.raw for entry in self.entries if entry.ours),
             {"manager": MANAGER, "operation": "Apply", "apiVersion": self.live["apiVersion"], "fieldsType": "FieldsV1"},
         )
-        entries = [{**ours, "fieldsV1": fields_v1(self.owned | taken)}]
-        for entry in self.entries:
-            if not entry.ours and entry not in self.earlier and (rest := _less(entry.members, self.evicted)):
-                entries.append({**entry.raw, "fieldsV1": fields_v1(rest)})
-        return entries
+        others = [{**entry.raw, "fieldsV1": fields_v1(rest)} for entry, rest in left.items() if rest]
+        return [{**ours, "fieldsV1": fields_v1(self.owned | taken)}, *others]
+
+    def _left_to(self, entry: Entry, taken: set[Member]) -> set[Member]:
+        """An earlier applier gives up the server's defaults, which would keep alive a structure that leaves Git."""
+        if entry not in self.earlier:
+            return _less(entry.members, self.evicted)
+        return {m for m in entry.members - taken - parents_of(entry.members) if m[0] in _WITHOUT_DEFAULTS}
 
     def merged_here(self) -> Manifest:
         """Roughly what the apply will give, for when the server cannot be asked before the takeover."""

@@ -109,7 +109,10 @@ class _Writer:
         return plan_for(self.desired, live, self.handling, jq_paths)
 
     def _create(self, body: Manifest, *, dry_run: bool = False) -> Manifest:
-        check = (lambda: None) if dry_run else (lambda: self.guard(None))
+        def check() -> None:
+            if not dry_run:
+                self.guard(None)
+
         if not body["metadata"].get("name"):
             check()
             return self.cluster.create(body, dry_run=dry_run, validate=self.handling.validate)
@@ -119,14 +122,6 @@ class _Writer:
     def _update(self, plan: Plan) -> Manifest:
         if not plan.entries:  # The server names the owners of an untracked object only at its first apply.
             plan = self._plan(self._send(plan.body, plan.live))
-        if plan.managed_fields() is None:
-            try:
-                return self._send(plan.body, plan.live)
-            except Invalid as refusal:
-                if refusal.status != 422 or _overtaken(refusal, plan.live):
-                    raise
-                plan = repair(self.cluster, plan, refusal)[0]
-            return self._send(plan.body, self._take_over(plan))
         live = self._take_over(plan)
         try:
             return self._send(plan.body, live)
@@ -172,7 +167,6 @@ class _Writer:
         self.guard(plan.live)
         version = plan.live["metadata"]["resourceVersion"]
         self.cluster.delete(key, uid=uid, resource_version=version, propagation="Background")
-        self.desired = plan.whole  # From here on, the ignored values exist nowhere else.
         deadline = time.monotonic() + DELETION_SECONDS
         while (current := reread(self.cluster, self.desired)) and current["metadata"]["uid"] == uid:
             if time.monotonic() > deadline:

@@ -1,6 +1,8 @@
 """The requests that comparing and applying share."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reconciler.cluster.api import Cluster
@@ -16,9 +18,11 @@ from reconciler.model.redact import safe_message
 
 MAX_UNKNOWN_ROUNDS = 50
 MAX_SUSPECTS = 20
+# A refusal can quote a whole Pod template before it gives its reason.
+_QUOTED_STRUCTURE = re.compile(r"Invalid value: [\w.&*]*[{\[].{200,}?[}\]]: ")
 
 
-def with_metadata(manifest: Manifest, **fields: str) -> Manifest:
+def with_metadata(manifest: Manifest, **fields: object) -> Manifest:
     return {**manifest, "metadata": {**manifest["metadata"], **fields}}
 
 
@@ -45,9 +49,15 @@ def predict(cluster: Cluster, plan: Plan) -> Manifest:
     except Invalid as refusal:
         if refusal.status != 422:
             raise
-        return repair(cluster, plan, refusal)[1]
+        # Built from the object as it was read, so whatever happened to it since plays no part.
+        return with_metadata(
+            repair(cluster, plan, refusal)[1], resourceVersion=plan.live["metadata"]["resourceVersion"]
+        )
+    if not plan.entries:  # The server names the owners of an untracked object only at its first apply.
+        plan = replace(plan, live=with_metadata(plan.live, managedFields=predicted["metadata"].get("managedFields")))
     if leaving := locate_all(plan.leaving, predicted):
-        return _rehearse(cluster, plan, without(predicted, marks_of(leaving.values())))
+        rehearsed = _rehearse(cluster, plan, without(predicted, marks_of(leaving.values())))
+        return with_metadata(rehearsed, managedFields=predicted["metadata"].get("managedFields"))
     return predicted
 
 
@@ -99,7 +109,8 @@ def masked_error(error: ApiError, handling: Handling, *versions: Manifest | None
     """The same error, fit to show. A manifest's fault that the server calls a 500 becomes Invalid."""
 
     def mask(text: str) -> str:
-        return safe_message(masked_text(text, filter(None, versions), handling.masked_annotations))
+        text = masked_text(text, filter(None, versions), handling.masked_annotations)
+        return safe_message(_QUOTED_STRUCTURE.sub("", text))
 
     causes = [{**cause, "message": mask(str(cause.get("message") or ""))} for cause in error.causes]
     if error.status == 500 and not error.transient:

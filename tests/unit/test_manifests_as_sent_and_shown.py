@@ -1,0 +1,78 @@
+import base64
+import copy
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler.diff.changes import unified_diff
+from reconciler.diff.masking import MASK, displayable, masked_text
+from reconciler.diff.normalize import LAST_APPLIED, normalize
+from reconciler.errors import InputError
+from reconciler.model.redact import safe_message
+from tests.support.drift import containers, deployment, env, manifest
+
+
+def secret(**fields):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db", "namespace": "prod"}, **fields}
+
+
+def test_string_data_wins_and_null_is_empty():
+    sent, _ = normalize(secret(data={"a": "eA==", "b": "eA\n==", "c": None}, stringData={"a": "é"}))
+    assert sent == secret(data={"a": "w6k=", "b": "eA\n==", "c": ""})
+
+
+@pytest.mark.parametrize(
+    "fields", [{"stringData": {"pw": 987654321}}, {"data": {"pw": ["987654321"]}}, {"data": {"pw": "987654321!"}}]
+)
+def test_a_bad_secret_value_is_named_by_its_key(fields):
+    with pytest.raises(InputError, match=r"Secret prod/db: \w+\.pw ") as caught:
+        normalize(secret(**fields))
+    assert "987654321" not in str(caught.value)
+
+
+def test_a_repeated_variable_gives_a_warning_and_leaves_the_input_alone():
+    git = deployment(env=env(A="1", B="2") + env(A="3"))
+    git["metadata"] = {"name": "web", "uid": "1", "labels": None, "annotations": {LAST_APPLIED: "{}"}}
+    original = copy.deepcopy(git)
+    sent, warnings = normalize(git)
+    assert containers(sent)[0]["env"] == env(B="2", A="3") and sent["metadata"] == {"name": "web"}
+    assert warnings == ["Deployment web: container web sets env A more than once; the last one wins"]
+    assert git == original
+
+
+def test_a_custom_kind_keeps_its_nulls():
+    git = manifest("example.com/v1", "Release", spec={"values": {"probe": None, "clusterIP": ""}})
+    assert normalize(git) == (git, [])
+
+
+def test_a_shown_secret_has_keys_but_no_values():
+    shown = secret(data={"a": "aHVudGVyMg=="}, stringdata={"b": "hunter2"}, type="Opaque")
+    copies = {LAST_APPLIED: "hunter2", "tool/original": json.dumps(shown), "token": "hunter2", "team": "shop"}
+    shown["metadata"]["annotations"] = copies
+    result = displayable(shown, ["token"])
+    assert (result["data"], result["stringdata"], result["type"]) == ({"a": MASK}, {"b": MASK}, "Opaque")
+    assert result["metadata"]["annotations"] == {"tool/original": MASK, "token": MASK, "team": "shop"}
+
+
+@given(st.text('abc"\\\n<é:/@', min_size=1), st.sampled_from([str, json.dumps, safe_message]))
+def test_no_form_of_a_value_stays_in_a_message(text, written):
+    value = f"XX{text}YY"
+    encoded = base64.b64encode(value.encode()).decode()
+    for version in (secret(stringData={"pw": value}), secret(data={"pw": encoded})):
+        message = masked_text(f"got {written(value)} and {encoded} for pw", [version])
+        assert message.replace('"', "") == f"got {MASK} and {MASK} for pw"
+
+
+def test_a_value_that_was_cut_short_is_masked_too():
+    value = "0123456789" * 10
+    assert masked_text(f"got {value[:50]}...", [secret(stringData={"pw": value})]) == f"got {MASK}"
+
+
+def test_a_file_differs_line_by_line():
+    before, after = (manifest("v1", "ConfigMap", data={"file": f"one\n{line}\nthree\n"}) for line in ("two", "2"))
+    changed = [line for line in unified_diff(before, after).splitlines() if line[0] in "+-"]
+    assert changed == ["--- live", "+++ desired", "-    two", "+    2"]
+    assert unified_diff(before, before) == ""
+    assert "+kind: ConfigMap" in unified_diff(None, after)
