@@ -25,6 +25,7 @@ _EARLIER_APPLIERS = (
     "before-first-apply",
     MANAGER,
 )
+_KEY_DEFAULTS = {"protocol": "TCP"}
 _HAND_TOOLS = ("k9s", "oc", "dashboard", "headlamp", "lens", "freelens", "node-fetch", "mozilla", "curl")
 
 
@@ -142,8 +143,9 @@ def _index(step: str, items: Any) -> int | None:
     if step.startswith("v:"):
         return items.index(key) if key in items else None
     partial = None
+    first, expected = next(iter(key.items()), ("", None))
     for index, item in enumerate(items):
-        if isinstance(item, dict):
+        if isinstance(item, dict) and item.get(first, expected) == expected:
             # A manifest may leave part of a key to the server's default.
             unequal = [name for name, value in key.items() if item.get(name, _KEY_DEFAULTS.get(name)) != value]
             if not unequal:
@@ -151,6 +153,3 @@ def _index(step: str, items: Any) -> int | None:
             if len(unequal) < len(key) and not any(name in item or name in _KEY_DEFAULTS for name in unequal):
                 partial = index if partial is None else partial
     return partial
-
-
-_KEY_DEFAULTS = {"protocol": "TCP"}

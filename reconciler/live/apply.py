@@ -13,7 +13,8 @@ from reconciler.live.jq_pool import jq_paths
 from reconciler.live.server import masked_error, predict, repair, reread, send_apply, with_metadata
 from reconciler.model.objects import Manifest, ObjectKey, version_of
 
-MAX_ATTEMPTS = 60
+MAX_ATTEMPTS = 300
+CONFLICT_SECONDS = 20.0
 DELETION_SECONDS = 10.0
 # An apply checks a resourceVersion only if the object exists, and no object has this one: so it can only create.
 CREATE_ONLY = "1"
@@ -32,7 +33,7 @@ def apply_object(
 ) -> Manifest:
     """The object as the server now has it, or would. `guard` runs before every real write, and raises to stop it."""
     writer = _Writer(cluster, desired, handling, guard)
-    seen = [desired, live]
+    first_read, deadline = live, time.monotonic() + CONFLICT_SECONDS
     try:
         for attempt in range(MAX_ATTEMPTS):
             try:
@@ -42,12 +43,14 @@ def apply_object(
                     raise
                 conflict = error
             if attempt >= 10:
+                if time.monotonic() > deadline:
+                    break
                 time.sleep(random.uniform(0, 0.02))  # Falls out of step with a rival that writes at a steady beat.
-            seen.append(live := reread(cluster, desired))
-        message = f"{ObjectKey.of(desired)} was changed by someone else during each of {MAX_ATTEMPTS} tries: {conflict}"
+            live = reread(cluster, desired)
+        message = f"{ObjectKey.of(desired)} was changed by someone else during each of {attempt + 1} tries: {conflict}"
         raise ApiError(503, "Conflict", message)
     except ApiError as error:
-        failure = masked_error(error, handling, *seen)
+        failure = masked_error(error, handling, desired, first_read, live)
     raise failure  # Outside the handler, so that the unmasked error is not attached to it.
 
 

@@ -72,7 +72,8 @@ def test_the_guard_precedes_a_takeover_too(drift_bench):
     assert drift_bench.requests == ["guard", "PATCH", "guard", "PATCH"]
 
 
-def test_losing_every_race_is_worth_a_retry(drift_bench):
+def test_losing_every_race_is_worth_a_retry(drift_bench, monkeypatch):
+    monkeypatch.setattr("reconciler.live.apply.MAX_ATTEMPTS", 12)
     subject = drift_bench.synced(config(a="1"))
 
     def overtake(live):

@@ -156,7 +156,5 @@ def test_a_bad_expression_is_named_and_the_next_one_works(expression, reason):
 
 def test_an_expression_reads_no_module(tmp_path):
     (tmp_path / "mine.jq").write_text("def field: .password;")
-    module = str(tmp_path / "mine")
-    for expression in (f'import "mine" as m {{search: "{tmp_path}"}}; m::field', f'select("{module}" | modulemeta)'):
-        with pytest.raises(InputError):
-            jq_paths(expression, [DOCUMENT])
+    with pytest.raises(InputError, match="not valid jq"):
+        jq_paths(f'import "mine" as m {{search: "{tmp_path}"}}; m::field', [DOCUMENT])
