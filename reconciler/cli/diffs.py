@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.cli.output import note
 from reconciler.cli.text import one_line, paint, printable, short_revision
+from reconciler.errors import InputError, ReconcilerError
 
 if TYPE_CHECKING:
     from reconciler.model.reports import AppDiff, ObjectDiff
@@ -30,6 +31,11 @@ def summarise(diff: "AppDiff") -> None:
     counts = ", ".join(f"{actions.count(action)} to {action}" for action in dict.fromkeys(actions))
     at = f" at {short_revision(diff.revision)}" if diff.revision else ""
     note(f"{diff.app}{at}: {counts or 'no differences'}")
+
+
+def failure_code(error: ReconcilerError) -> int:
+    """For a comparison that could not be made. 1 would read as "there is a difference"."""
+    return max(error.exit_code, InputError.exit_code)
 
 
 def _title(changed: "ObjectDiff") -> str:

@@ -9,7 +9,6 @@ import typer
 from reconciler.cli import app, demo, install, offline, roles, up
 from reconciler.cli.output import report_error
 from reconciler.errors import ReconcilerError
-from reconciler.model.redact import redact
 
 cli = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -45,7 +44,7 @@ def main() -> None:
     try:
         cli(prog_name="reconciler")
     except ReconcilerError as error:
-        report_error(redact(str(error)))
+        report_error(str(error))
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.diffs import diff_lines, summarise
+from reconciler.cli.diffs import diff_lines, failure_code, summarise
 from reconciler.cli.files import Files, SettingsFile, name_of, read_applications, read_objects, read_settings
 from reconciler.cli.output import Format, Output, note, print_json, print_yaml, report_error, show
 from reconciler.cli.tables import table
@@ -56,8 +56,7 @@ def diff(files: Files, output: Output = Format.TEXT) -> None:
             diffs.append(diff_application(app, config))
         except ReconcilerError as error:
             report_error(f"{name_of(app)}: {error}")
-            # 1 would read as "there is a difference".
-            codes.append(max(error.exit_code, 2))
+            codes.append(failure_code(error))
     if diffs:
         show(output, [each.to_json() for each in diffs], lambda: diff_lines(diffs))
     for each in diffs:

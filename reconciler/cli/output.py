@@ -10,6 +10,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from reconciler.cli.text import one_line
+from reconciler.model.redact import redact
 
 
 class Format(StrEnum):
@@ -55,7 +56,7 @@ def note(text: str) -> None:
 
 
 def report_error(text: str) -> None:
-    note(f"error: {text}")
+    note(f"error: {redact(text)}")
 
 
 def _write(stream: TextIO, text: str, encoding: str = "") -> None:

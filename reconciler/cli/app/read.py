@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.app import views
-from reconciler.cli.diffs import diff_lines, summarise
-from reconciler.cli.output import Format, Output, note, print_lines, show
+from reconciler.cli.diffs import diff_lines, failure_code, summarise
+from reconciler.cli.output import Format, Output, note, print_lines, report_error, show
 from reconciler.cli.selection import Cluster, Name, Project, Selector, criteria, single
 from reconciler.cli.waiting import Deadline, Timeout, connect
+from reconciler.errors import ReconcilerError
 
 
 class ListFormat(StrEnum):
@@ -58,7 +59,11 @@ def diff(
 ) -> None:
     """Show what a sync would change, with Secret values masked. Exits 1 if there is a difference."""
     seconds = Deadline(timeout).seconds or float("inf")
-    found = connect().diff(name, revision=single("--revision", revision), timeout=seconds)
+    try:
+        found = connect().diff(name, revision=single("--revision", revision), timeout=seconds)
+    except ReconcilerError as error:
+        report_error(str(error))
+        raise typer.Exit(failure_code(error)) from None
     show(output, found.to_json(), lambda: diff_lines([found]))
     summarise(found)
     raise typer.Exit(1 if found.objects else 0)
