@@ -22,7 +22,7 @@ def wrap(text: str, room: int) -> list[str]:
 
 
 def shorten(text: str, room: int) -> list[str]:
-    return [text[: room - 1] + "…"]
+    return [text if len(text) <= room else text[: room - 1] + "…"]
 
 
 def table(headings: Sequence[str], rows: Iterable[Row], fit: Fit = wrap) -> Iterator[str]:

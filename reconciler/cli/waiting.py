@@ -98,6 +98,8 @@ def report(results: Sequence["Result"], output: Format, as_text: Callable[[], It
 
 
 def result_table(results: Sequence["Result"]) -> Iterator[str]:
+    if len(results) == 1 and not results[0].ok:
+        results = [results[0].changed(message="")]  # `report` ends with it.
     rows = (
         (each.app, state(each.phase), state(each.sync), state(each.health), short_revision(each.revision), each.message)
         for each in results

@@ -60,8 +60,17 @@ def details(app: "AppDetails") -> Iterator[str]:
 
 
 def step_table(steps: Iterable["StepReport"], heading: str = "RESULT") -> Iterator[str]:
-    rows = ((step.kind, step.namespace, step.name, state(step.status or step.progress), step.message) for step in steps)
-    return table(("KIND", "NAMESPACE", "NAME", heading, "MESSAGE"), rows)
+    def row(step: "StepReport") -> Row:
+        title = f"{step.kind} {'/'.join(filter(None, (step.namespace, step.name)))}: "
+        return (
+            step.kind,
+            step.namespace,
+            step.name,
+            state(step.status or step.progress),
+            step.message.removeprefix(title),
+        )
+
+    return table(("KIND", "NAMESPACE", "NAME", heading, "MESSAGE"), map(row, steps))
 
 
 def _row(app: "AppSummary") -> Row:
@@ -84,6 +93,13 @@ def _attention(app: "AppSummary") -> str:
         return f"syncing: {app.operation.message}"
     if app.health == "Degraded" and app.health_message:
         return app.health_message
+    if (
+        app.sync != "Synced"
+        and app.operation
+        and app.operation.phase in ("Failed", "Error")
+        and not app.operation.dry_run
+    ):
+        return f"last sync failed: {app.operation.message}"
     if app.sync != "Synced":
         return app.reason.removeprefix(f"{app.sync}, ")
     if app.health != "Healthy":
