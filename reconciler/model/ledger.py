@@ -1,4 +1,4 @@
-"""Our own record of an app. It lives in an annotation, because Argo CD's CRD drops status fields that it does not know."""
+"""Our own record of an app. It lives in an annotation, because Argo CD's CRD drops unknown status fields."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from reconciler.model.status import Sourced
 
 REMEMBERED_REQUESTS = 20
 
-# Why an attempt failed: an outage, a refusal that may pass, a manifest that is wrong, or something that must not repeat.
+# Why an attempt failed: an outage, a refusal that may pass, a wrong manifest, or something that must not repeat.
 Cause = Literal["outage", "refused", "invalid", "hook", "health", "deadline", "terminated", "replaced"]
 
 
@@ -20,6 +20,7 @@ class Deployed(Sourced):
     # Whether that sync was allowed to prune, and the objects that it left to another app.
     pruned: bool = False
     skipped: tuple[str, ...] = ()
+    namespace_metadata: str = ""
 
 
 class Partial(Model):
@@ -56,8 +57,13 @@ class Run(Model):
     content: str = ""
     attempt: int = 0
     checked: bool = False
-    stages_done: int = 0
-    stage_written: bool = False
+    # The position of the last stage whose writes were all made, and of the last that was also waited for.
+    stage_written: tuple[int, int] | None = None
+    stage_passed: tuple[int, int] | None = None
+    # Fixed at the start: prunes run in mirrored waves, which must not shift as objects go.
+    prune_waves: tuple[int, ...] = ()
+    done: int = 0
+    total: int = 0
     settle_until: float = 0
     stop: Stop | None = None
     retry_at: float = 0

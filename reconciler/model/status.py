@@ -85,6 +85,10 @@ class Operation(Model):
     info: tuple[Info, ...] = ()
     retry: Retry = Retry()
 
+    @property
+    def id(self) -> str:
+        return self.note("id")
+
     def note(self, name: str) -> str:
         return next((item.value for item in self.info if item.name == name), "")
 
@@ -119,6 +123,11 @@ class OperationState(Model):
     message: str = ""
     retry_count: int = 0
     sync_result: SyncResult | None = None
+
+    @property
+    def pinned(self) -> Sourced:
+        """The sources and revisions being deployed, once they are known."""
+        return self.sync_result or Sourced()
 
     @property
     def running(self) -> bool:

@@ -6,6 +6,7 @@ DUE = f"{PREFIX}due"  # sorted set: app -> time of its next poll
 TIMERS = f"{PREFIX}timers"  # sorted set: app -> time at which it asked to be woken
 LEASES = f"{PREFIX}leases"  # sorted set: app -> end of its lock
 SEEN = f"{PREFIX}seen"  # hash: app -> the version and digest of the last edit that a beat acted on
+SHARED_INPUTS = f"{PREFIX}shared-inputs"  # hash: a kind of setting -> the digest that a beat last acted on
 SEEDED = f"{PREFIX}seeded"  # set while a beat keeps the list of apps complete
 EPOCH = f"{PREFIX}epoch"  # a random value; a new one means that Redis lost its data
 QUEUES = f"{PREFIX}queues"  # set: names of the Celery queues in use

@@ -29,6 +29,8 @@ class Work:
     clock_offset: float
     lane: Lane
     reason: str
+    # When the last trigger came, the last that asked for a ref lookup, and the last that asked for a hard check.
+    noted_at: float
     asked_at: float
     hard_at: float
     memo: str
@@ -72,7 +74,7 @@ class Leases:
         reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason))
         if reply[0] != "taken":
             return "busy" if reply[0] == "busy" else "idle"
-        _, now, lane, reason, asked_at, hard_at, memo, requests = reply
+        _, now, lane, reason, noted_at, asked_at, hard_at, memo, requests = reply
         self._held[token] = app
         self._keep_renewing()
         return Work(
@@ -83,6 +85,7 @@ class Leases:
             clock_offset=time.time() - float(now),
             lane=Lane(int(lane)),
             reason=reason,
+            noted_at=float(noted_at),
             asked_at=float(asked_at),
             hard_at=float(hard_at),
             memo=memo,
@@ -106,7 +109,11 @@ class Leases:
         ]
         done: dict[str, object] = {"answers": answers, "gone": outcome.gone}
         if outcome.wake:
-            done |= {"wake_in": max(outcome.wake.seconds, 0), "wake_reason": outcome.wake.reason, "lane": int(work.lane)}
+            done |= {
+                "wake_in": max(outcome.wake.seconds, 0),
+                "wake_reason": outcome.wake.reason,
+                "lane": int(work.lane),
+            }
         summary = orjson.dumps(outcome.summary.dump()) if outcome.summary else ""
         memo = "" if outcome.memo == work.memo else outcome.memo
         self._queueing.run("finish", work.app, work.token, orjson.dumps(done), summary, memo)

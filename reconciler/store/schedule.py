@@ -18,11 +18,12 @@ SEEDED_SECONDS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class Sighting:
-    """One Application as beat saw it. A `mark` that differs from the last one means an edit."""
+    """One Application as beat saw it. A new `intent` is an edit; new `demands` ask for something."""
 
     app: str
     version: str
-    mark: str
+    intent: str
+    demands: str
     listed: bool
     first_poll: float
     trigger: Trigger
@@ -49,6 +50,11 @@ class Schedule:
     def poll(self, interval: float, jitter: float, ref_age: float) -> int:
         return self._queueing.run("poll", BATCH, interval, jitter, ref_age, random.randrange(2**31))
 
+    def is_edit(self, name: str, mark: str) -> bool:
+        """Whether a setting that many apps depend on has changed. Of all beats, a single one is told yes."""
+        before, _ = self._redis.pipeline().hget(keys.SHARED_INPUTS, name).hset(keys.SHARED_INPUTS, name, mark).execute()
+        return bool(before != mark)
+
     def epoch(self) -> str:
         """Changes whenever Redis has lost its data."""
         pipeline = self._redis.pipeline(transaction=False)
@@ -68,7 +74,8 @@ def _entry(sighting: Sighting) -> dict[str, Any]:
     return {
         "app": sighting.app,
         "version": sighting.version,
-        "mark": sighting.mark,
+        "intent": sighting.intent,
+        "demands": sighting.demands,
         "listed": sighting.listed,
         "first_poll": sighting.first_poll,
         "first_reason": sighting.first_reason,

@@ -1,10 +1,11 @@
 """A summary of each app, for scripts and pages."""
 
+import re
 from collections.abc import Sequence
 
 import orjson
 
-from reconciler.model.reports import AppSummary
+from reconciler.model.reports import AppSummary, OperationReport
 from reconciler.store import keys
 from reconciler.store.connection import Redis
 
@@ -24,6 +25,13 @@ class Summaries:
         texts = self._redis.hmget(keys.SUMMARIES, names) if names else []
         return {name: AppSummary.model_validate_json(text) for name, text in zip(names, texts, strict=True) if text}
 
-    def put(self, summary: AppSummary) -> None:
-        """For progress in mid-reconcile. The summary that counts is written as the lock is released."""
-        self._redis.hset(keys.SUMMARIES, summary.name, orjson.dumps(summary.dump()))
+    def show_progress(self, name: str, text: str) -> None:
+        """For mid-reconcile, under the app's lock. The summary that counts is written as the lock is released."""
+        if summary := self.get(name):
+            counts = re.search(r"(\d+)/(\d+)$", text)
+            running = summary.operation if summary.operation and summary.operation.phase == "Running" else None
+            operation = (running or OperationReport(phase="Running")).changed(
+                message=text, done=int(counts[1]) if counts else 0, total=int(counts[2]) if counts else 0
+            )
+            summary = summary.changed(operation=operation, reason=f"Syncing: {text}")
+            self._redis.hset(keys.SUMMARIES, name, orjson.dumps(summary.dump()))

@@ -10,13 +10,14 @@ if queue then
   unqueue(app)
 end
 if redis.call("EXISTS", P .. "lock:" .. app) == 1 then return {"busy"} end
-local lane, reason, asked_at, hard_at = unpack(redis.call("HMGET", key, "lane", "reason", "asked_at", "hard_at"))
+local lane, reason, noted_at, asked_at, hard_at =
+  unpack(redis.call("HMGET", key, "lane", "reason", "noted_at", "asked_at", "hard_at"))
 if not lane then return {"idle"} end
 
 redis.call("HDEL", key, "lane", "reason")
 redis.call("ZREM", P .. "timers", app)
 hold(app, token, seconds)
 return {
-  "taken", stamp(now), lane, reason, asked_at or "0", hard_at or "0",
+  "taken", stamp(now), lane, reason, noted_at, asked_at or "0", hard_at or "0",
   redis.call("GET", P .. "memo:" .. app) or "", redis.call("HVALS", P .. "requests:" .. app),
 }

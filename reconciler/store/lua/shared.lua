@@ -40,6 +40,7 @@ local function note(app, lane, reason, ref_age, hard)
   if ref_age and now - ref_age > tonumber(asked_at or 0) then
     redis.call("HSET", key, "asked_at", stamp(now - ref_age))
   end
+  redis.call("HSET", key, "noted_at", stamp(now))
   if hard then redis.call("HSET", key, "hard_at", stamp(now)) end
 end
 

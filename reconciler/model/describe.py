@@ -1,0 +1,148 @@
+"""Turns an Application into reports for scripts and pages. Source parameters may hold secrets, and stay out."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
+
+from reconciler.errors import InputError
+from reconciler.model.application import Application
+from reconciler.model.redact import redact, safe_message
+from reconciler.model.reports import (
+    AppDetails,
+    AppSummary,
+    ConditionReport,
+    HistoryReport,
+    OperationReport,
+    ResourceReport,
+    SourceReport,
+    StepReport,
+)
+from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Spec
+from reconciler.model.status import Initiator, OperationState, ResourceStatus, Status
+
+SUMMARY_CONDITIONS = 5
+
+
+def summarize(
+    app: Application, *, reason: str = "", cluster: tuple[str, str] | None = None, checked_at: str = ""
+) -> AppSummary:
+    """`cluster` is the resolved name and server; without it, only what the spec says is known."""
+    raw = app.raw.get("spec") or {}
+    destination = raw.get("destination") or {}
+    spec: Spec | None = None
+    status = Status()
+    with suppress(InputError):
+        status = app.status
+        spec = app.spec
+    name, server = cluster or (destination.get("name", ""), destination.get("server", "").rstrip("/"))
+    if server == IN_CLUSTER_SERVER or name == IN_CLUSTER_NAME:
+        name, server = name or IN_CLUSTER_NAME, server or IN_CLUSTER_SERVER
+    revisions = status.sync.all_revisions if status.sync else ()
+    policy = spec.automated if spec else None
+    return AppSummary(
+        name=app.name,
+        project=raw.get("project") or "default",
+        cluster=name or redact(server),
+        server=redact(server),
+        namespace=destination.get("namespace", ""),
+        labels=dict(app.labels),
+        sync=status.sync.status if status.sync else "Unknown",
+        health=status.health.status or "Unknown",
+        health_message=status.health.message,
+        reason=safe_message(reason, 500),
+        revision=",".join(revisions),
+        sources=tuple(
+            SourceReport(
+                repo_url=redact(source.repo_url),
+                path=source.path,
+                chart=source.chart,
+                target_revision=source.target_revision,
+                revision=revision or "",
+            )
+            for source, revision in zip_longest(spec.all_sources if spec else (), revisions)
+            if source
+        ),
+        automated=policy is not None,
+        self_heal=bool(policy and policy.self_heal),
+        prune=bool(policy and policy.prune),
+        deleting=bool(app.deleted_at),
+        conditions=_conditions(status, SUMMARY_CONDITIONS, 500),
+        operation=_operation(app, status.operation_state) if status.operation_state else None,
+        checked_at=checked_at or status.reconciled_at,
+    )
+
+
+def detail(app: Application, summary: AppSummary) -> AppDetails:
+    status, deployed = app.status, app.ledger.deployed
+    return AppDetails(
+        **{**dict(summary), "conditions": _conditions(status, None, 2000)},
+        resources=tuple(map(_resource, status.resources)),
+        steps=steps_of(status.operation_state, status.resources),
+        history=tuple(
+            HistoryReport(
+                id=entry.id,
+                revision=",".join(entry.all_revisions),
+                deployed_at=entry.deployed_at,
+                initiated_by=_who(entry.initiated_by),
+            )
+            for entry in status.history
+        ),
+        deployed_revision=",".join(deployed.all_revisions) if deployed else "",
+    )
+
+
+def steps_of(state: OperationState | None, inventory: Sequence[ResourceStatus]) -> tuple[StepReport, ...]:
+    waves = {entry.key: entry.sync_wave for entry in inventory}
+    return tuple(
+        StepReport(
+            **result.key._asdict(),
+            status=result.status,
+            message=result.message,
+            phase=result.sync_phase,
+            wave=waves.get(result.key, 0),
+            hook=bool(result.hook_type),
+            progress=result.hook_phase,
+        )
+        for result in (state.sync_result.resources if state and state.sync_result else ())
+    )
+
+
+def _conditions(status: Status, count: int | None, length: int) -> tuple[ConditionReport, ...]:
+    return tuple(
+        ConditionReport(type=c.type, message=safe_message(c.message, length)) for c in status.conditions[:count]
+    )
+
+
+def _resource(entry: ResourceStatus) -> ResourceReport:
+    return ResourceReport(
+        **entry.key._asdict(),
+        sync=entry.status,
+        health=entry.health.status if entry.health else "",
+        message=entry.health.message if entry.health else "",
+        hook=entry.hook,
+        requires_pruning=entry.requires_pruning,
+        wave=entry.sync_wave,
+    )
+
+
+def _operation(app: Application, state: OperationState) -> OperationReport:
+    run, sync = app.ledger.run, state.operation.sync
+    return OperationReport(
+        id=state.operation.id,
+        phase=state.phase,
+        message=safe_message(state.message, 500),
+        revision=",".join(state.pinned.all_revisions),
+        initiated_by=_who(state.operation.initiated_by, state.operation.note("reason")),
+        dry_run=bool(sync and sync.dry_run),
+        started_at=state.started_at,
+        finished_at="" if state.running else state.finished_at,
+        retry_count=state.retry_count,
+        done=run.done if run else 0,
+        total=run.total if run else 0,
+    )
+
+
+def _who(initiator: Initiator, reason: str = "") -> str:
+    if initiator.automated:
+        return f"automated: {reason}" if reason else "automated"
+    return initiator.username or reason

@@ -1,0 +1,34 @@
+"""How often apps are polled."""
+
+from dataclasses import dataclass
+
+from reconciler.errors import InputError
+from reconciler.model.settings import Settings
+
+_DEFAULTS = {"timeout.reconciliation": 120.0, "timeout.reconciliation.jitter": 60.0}
+
+
+@dataclass(frozen=True)
+class Polling:
+    """An interval of 0 turns polling off."""
+
+    interval: float
+    jitter: float
+    # Settings that could not be read. Their defaults apply: a typo must not stop the fleet.
+    problems: tuple[str, ...] = ()
+
+    @property
+    def ref_age(self) -> float:
+        """A poll may reuse a ref lookup this old, so that Git work grows with repositories rather than apps."""
+        return min(self.interval / 4, 15.0)
+
+
+def polling(settings: Settings) -> Polling:
+    values, problems = [], []
+    for key, default in _DEFAULTS.items():
+        try:
+            values.append(settings.duration(key, default))
+        except InputError as error:
+            values.append(default)
+            problems.append(str(error))
+    return Polling(values[0], values[1], tuple(problems))
