@@ -1,0 +1,169 @@
+"""Drives operations within one reconcile: resumes the running one, or begins the next."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from reconciler.engine.failures import APP_ERRORS, AppError, stop_for
+from reconciler.engine.hooks import RUNNING, SyncHooks
+from reconciler.engine.operations import Operations
+from reconciler.engine.record import Record
+from reconciler.engine.survey import survey
+from reconciler.engine.sync_runner import SyncRunner
+from reconciler.engine.sync_work import SyncWork
+from reconciler.engine.writer import Writer
+from reconciler.errors import InputError
+from reconciler.model.ledger import Cause, Stop
+from reconciler.model.status import Phase
+from reconciler.model.times import format_duration
+from reconciler.sync import requests
+from reconciler.sync.desired import Desired
+from reconciler.sync.steps import Waiting
+
+DEADLINE_KEY = "timeout.sync"
+DEFAULT_DEADLINE = 1800.0
+
+
+@dataclass(kw_only=True)
+class Driver:
+    """`writer` is None when the app cannot be reconciled at all, and `problem` then says why; likewise `target`."""
+
+    record: Record
+    operations: Operations
+    writer: Writer | None
+    target: Desired | None
+    problem: AppError | None
+    clock: Callable[[], float]
+    progress: Callable[[str], None]
+    must_yield: Callable[[], bool]
+    not_before: float
+    waiting: Waiting | None = None
+
+    def interrupt_if_due(self, *, terminate: bool, others_wait: bool) -> None:
+        """End the running operation if someone asked, if it is out of time, or if something better has come."""
+        state = self.operations.state
+        if terminate or state.phase == Phase.TERMINATING:
+            self._abort("terminated", "terminated on request")
+        elif state.operation.initiated_by.automated and (why := self._obsolete(others_wait=others_wait)):
+            self._abort("replaced", f"replaced: {why}")
+        elif (deadline := self._deadline()) and self.operations.seconds_spent() > deadline:
+            self._abort("deadline", f"the deadline of {format_duration(deadline)} passed: {state.message}")
+
+    def advance(self, *, cluster_is_back: bool = False) -> None:
+        run = self.record.run
+        if run.retry_at:
+            if run.retry_at > self.clock() and not (cluster_is_back and run.outages):
+                self.waiting = Waiting(self.operations.state.message, run.retry_at - self.clock())
+                return
+            self.operations.resume()
+            if not run.outages:
+                self._start_afresh()
+        try:
+            desired = self._desired()
+            outcome = self._step(desired)
+        except APP_ERRORS as error:
+            self.operations.stop(stop_for(error))
+        else:
+            if isinstance(outcome, Waiting):
+                self.operations.wait(outcome)
+                self.waiting = outcome
+            elif outcome:
+                self.operations.stop(outcome)
+            else:
+                self.operations.succeed(desired, self.target)
+        if self.operations.waits_to_retry:
+            self.waiting = Waiting(self.operations.state.message, self.record.run.retry_at - self.clock())
+
+    def seconds_to_deadline(self) -> float | None:
+        deadline = self._deadline()
+        return deadline - self.operations.seconds_spent() if deadline and not self.record.run.excused_since else None
+
+    def _step(self, desired: Desired) -> Waiting | Stop | None:
+        assert self.writer
+        record, writer = self.record, self.writer
+        if desired.content != record.run.content:
+            self._abort_hooks("its sync was replaced")
+            return Stop(cause="replaced", message="the app's destination or rendered objects changed in mid-sync")
+        if not self.operations.state.operation.initiated_by.automated and not record.run.checked:
+            writer.live.load_from_cluster({**record.inventory_versions, **desired.versions})
+        found = survey(writer.scope, writer.live, desired, record.inventory_versions)
+        work = SyncWork(state=self.operations.state, survey=found, writer=writer, record=record)
+        return SyncRunner(
+            work=work,
+            writer=writer,
+            record=record,
+            clock=self.clock,
+            progress=self.progress,
+            must_yield=self.must_yield,
+        ).step()
+
+    def _desired(self) -> Desired:
+        if self.writer is None:
+            raise self.problem or InputError("the app cannot be reconciled")
+        state, scope, target = self.operations.state, self.writer.scope, self.target
+        sync = state.operation.sync
+        assert sync
+        if pinned := state.sync_result:
+            if target and (target.sources, target.revisions) == (pinned.all_sources, pinned.all_revisions):
+                return target
+            return scope.render(pinned.all_sources, pinned.all_revisions)
+        sources = sync.all_sources or scope.spec.all_sources
+        if target and target.sources == sources and sync.all_revisions in ((), target.revisions):
+            desired = target
+        elif sync.all_revisions or sync.all_sources:
+            if sync.all_revisions and len(sync.all_revisions) != len(sources):
+                raise InputError(f"the app has {len(sources)} sources, so it needs as many revisions")
+            asked = zip(sources, sync.all_revisions or [""] * len(sources), strict=True)
+            aimed = [source.changed(target_revision=revision or source.target_revision) for source, revision in asked]
+            desired = scope.render(sources, [found.revision for found in scope.resolve(aimed, self.not_before)])
+        else:
+            raise self.problem or InputError("the app has no target")
+        self.operations.pin(desired)
+        return desired
+
+    def _start_afresh(self) -> None:
+        """A new attempt runs every step again, and with `retry.refresh` at the newest revision."""
+        self.record.results = {}
+        operation = self.operations.state.operation
+        if operation.retry.refresh and self.target and self.target.sources == self.operations.state.pinned.all_sources:
+            self.operations.pin(self.target)
+
+    def _obsolete(self, *, others_wait: bool) -> str:
+        state, run, target = self.operations.state, self.record.run, self.target
+        if self.record.app.deleted_at:
+            return "the app is being deleted"
+        if self.operations.waits_to_retry and others_wait:
+            return "a sync was requested while this one waited to retry"
+        if self.operations.waits_to_retry and self.writer and not self.writer.scope.spec.automated:
+            return "automated sync was switched off"
+        if not target or not run.content or target.content == run.content or state.operation.note(requests.ROLLBACK):
+            return ""
+        return "" if self._runs_a_hook_that_stays(target) else f"the desired state changed ({target.revisions[0][:12]})"
+
+    def _runs_a_hook_that_stays(self, target: Desired) -> bool:
+        """A migration is not cut off for a commit that leaves it as it is."""
+        running = [r for r in self.record.results.values() if r.hook_type and r.hook_phase == RUNNING]
+        if not running or not self.writer or self.operations.waits_to_retry:
+            return False
+        pinned = self.operations.state.pinned
+        with suppress(*APP_ERRORS):
+            before = self.writer.scope.render(pinned.all_sources, pinned.all_revisions)
+            return {hook.fingerprint for hook in before.hooks} <= {hook.fingerprint for hook in target.hooks}
+        return False
+
+    def _abort(self, cause: Cause, message: str) -> None:
+        try:
+            self._abort_hooks(message)
+        except APP_ERRORS as error:
+            message += f"; its hooks may still run: {stop_for(error).message}"
+        self.operations.stop(Stop(cause=cause, message=message))
+
+    def _abort_hooks(self, why: str) -> None:
+        if self.writer:
+            SyncHooks(self.writer, self.record).abort(why)
+
+    def _deadline(self) -> float:
+        with suppress(InputError):
+            if self.writer:
+                return self.writer.scope.settings.duration(DEADLINE_KEY, DEFAULT_DEADLINE)
+        return DEFAULT_DEADLINE

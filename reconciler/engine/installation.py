@@ -1,0 +1,65 @@
+"""What a worker reads from the control cluster."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import UnknownKind
+from reconciler.engine.recent import Recent
+from reconciler.errors import AppNotFound, InvalidSpec
+from reconciler.model.application import GROUP, VERSION, Application, application_key
+from reconciler.model.objects import Manifest, ObjectKey
+from reconciler.model.settings import CONFIG_MAP, Settings
+
+# Under load, settings are read once in this long. A change made before a task was asked for is always seen.
+MAX_AGE_SECONDS = 2.0
+
+
+class Installation:
+    def __init__(self, control: Cluster, namespace: str) -> None:
+        self.control = control
+        self.namespace = namespace
+        self._parsed = Settings()
+        self._settings = Recent(self._read_settings, MAX_AGE_SECONDS)
+        self._projects: dict[str, Recent[Manifest | None]] = {}
+
+    def application(self, name: str) -> Application | None:
+        raw = self.control.get(application_key(name, self.namespace), VERSION)
+        return Application(raw, self.namespace) if raw else None
+
+    def existing_application(self, name: str) -> Application:
+        if app := self.application(name):
+            return app
+        raise AppNotFound(self.not_found(name))
+
+    def not_found(self, name: str) -> str:
+        key = application_key(name, self.namespace)
+        return f"there is no Application {key.name} in namespace {key.namespace}"
+
+    def applications(self, *, selector: str = "", metadata_only: bool = False) -> Iterator[Application]:
+        """Every app, a page at a time."""
+        with suppress(UnknownKind):
+            pages = self.control.pages(
+                GROUP, "Application", self.namespace, label_selector=selector, metadata_only=metadata_only
+            )
+            for page in pages:
+                yield from (Application(raw, self.namespace) for raw in page.items)
+
+    def settings(self, not_before: float) -> Settings:
+        return self._settings.get(not_before)
+
+    def project(self, name: str, not_before: float) -> Manifest:
+        if name not in self._projects:
+            read = partial(self.control.get, ObjectKey(GROUP, "AppProject", self.namespace, name), VERSION)
+            self._projects[name] = Recent(read, MAX_AGE_SECONDS)
+        if project := self._projects[name].get(not_before):
+            return project
+        advice = "; `reconciler install` creates it" if name == "default" else ""
+        raise InvalidSpec(f"project {name} does not exist in namespace {self.namespace}{advice}")
+
+    def _read_settings(self) -> Settings:
+        data = (self.control.get(ObjectKey("", "ConfigMap", self.namespace, CONFIG_MAP), "v1") or {}).get("data") or {}
+        if data != self._parsed.data:
+            self._parsed = Settings(data)
+        return self._parsed

@@ -1,0 +1,220 @@
+"""The life of an operation in the Application's record: begun, waiting, retried and concluded."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from reconciler.engine.record import Record
+from reconciler.errors import InputError, InvalidSpec
+from reconciler.model.application import REQUEST_PREFIX
+from reconciler.model.ledger import Deployed, Finished, Run, Stop
+from reconciler.model.objects import digest
+from reconciler.model.requests import ControlRequest, Request
+from reconciler.model.spec import Spec
+from reconciler.model.status import HistoryEntry, Operation, OperationState, Phase, SyncResult
+from reconciler.model.times import format_time, parse_time
+from reconciler.sync import requests
+from reconciler.sync.desired import Desired
+from reconciler.sync.retrying import DEFAULT_AUTOMATIC_RETRY, failure_after, retry_delay
+from reconciler.sync.steps import PRUNE_SKIPPED, SYNC_SKIPPED, Waiting
+
+
+class Operations:
+    def __init__(self, record: Record, clock: Callable[[], float]) -> None:
+        self._record = record
+        self._clock = clock
+        self.concluded: list[OperationState] = []
+        self._spec: Spec | None = None
+        with suppress(InvalidSpec):
+            self._spec = record.app.spec
+        if record.running and (not record.ledger.run or record.ledger.run.id != self.state.operation.id):
+            record.ledger = record.ledger.changed(run=Run(id=self.state.operation.id))
+            self.conclude(Phase.ERROR, "interrupted: it was begun by another controller, or its record was edited")
+
+    @property
+    def state(self) -> OperationState:
+        assert self._record.state, "the app has had no operation"
+        return self._record.state
+
+    @property
+    def waits_to_retry(self) -> bool:
+        return self._record.running and self._record.run.retry_at > 0
+
+    def queued(self, sent: Sequence[Request]) -> list[Request | None]:
+        """Syncs that wait their turn, oldest first. None stands for a hand-written `operation`."""
+        record, run = self._record, self._record.ledger.run
+        asked = [*record.app.control_requests, *(request for request in sent if request.action == "sync")]
+        fresh = [r for r in asked if not record.ledger.outcome_of(r.id) and not (run and run.id == r.id)]
+        written = record.app.raw.get("operation")
+        is_new = written is not None and digest(written) not in (record.spent_operation, run.written if run else "")
+        return [*([None] if is_new else []), *sorted(fresh, key=lambda request: request.at)]
+
+    def begin_requested(self, request: Request | None) -> None:
+        app = self._record.app
+        if request is None:
+            self.begin(Operation(), written=digest(app.raw["operation"]))
+        else:
+            self.begin(requests.requested(request, self._spec), request.id)
+            self._record.spent_annotations.add(REQUEST_PREFIX + request.id)
+        try:
+            operation = self._written() if request is None else self.state.operation
+            if isinstance(request, ControlRequest) and request.history_id is not None:
+                operation = requests.rollback(operation, request.history_id, self._record.status)
+            self._record.update_state(operation=requests.with_notes(operation, id=self._record.run.id))
+        except InputError as error:
+            self.conclude(Phase.ERROR, str(error), exit_code=2)
+
+    def begin(self, operation: Operation, request_id: str = "", *, written: str = "") -> None:
+        run = Run(id=request_id or uuid.uuid4().hex[:20], written=written)
+        state = OperationState(
+            operation=requests.with_notes(operation, id=run.id),
+            phase=Phase.RUNNING,
+            started_at=format_time(self._clock()),
+        )
+        self._record.status = self._record.status.changed(operation_state=state)
+        self._record.ledger = self._record.ledger.changed(run=run)
+        self._record.results = {}
+
+    def pin(self, desired: Desired) -> None:
+        """Fix what the operation deploys, so that every resume renders the same."""
+        sync = self.state.operation.sync
+        plural = bool(sync.sources) if sync and sync.all_sources else bool(self._spec and self._spec.sources)
+        metadata = self._spec.sync_policy.managed_namespace_metadata if self._spec else None
+        result = SyncResult(managed_namespace_metadata=metadata).at(desired.sources, desired.revisions, plural=plural)
+        self._record.update_state(sync_result=result)
+        self._record.update_run(content=desired.content)
+
+    def resume(self) -> None:
+        """The wait before a retry is over."""
+        self._record.update_run(retry_at=0)
+        self._record.update_state(finished_at="")
+
+    def wait(self, waiting: Waiting) -> None:
+        self._excuse(waiting.excused)
+        self._record.update_run(outages=0)
+        self._record.update_state(message=waiting.message)
+
+    def seconds_spent(self) -> float:
+        run = self._record.run
+        return (run.excused_since or self._clock()) - parse_time(self.state.started_at) - run.excused_seconds
+
+    def stop(self, stop: Stop) -> None:
+        """Arrange another try, or conclude."""
+        record, run, state, now = self._record, self._record.run, self.state, self._clock()
+        hooks_ran = any(result.hook_type for result in record.results.values())
+        chosen = self._spec.sync_policy.retry if self._spec else None
+        delay = retry_delay(state.operation, run, stop.cause, hooks_ran=hooks_ran, retry_chosen=chosen is not None)
+        if delay is not None:
+            self._retry_after(delay, stop)
+            return
+        operation = state.operation
+        # A dry run, or a person's sync of a few objects, says nothing about what an automatic sync would do.
+        telling = requests.is_whole(operation) or operation.initiated_by.automated
+        if run.content and telling and stop.cause != "replaced" and not (operation.sync and operation.sync.dry_run):
+            failure = failure_after(
+                record.ledger.failure,
+                run.content,
+                stop,
+                retry=chosen or DEFAULT_AUTOMATIC_RETRY,
+                hooks_ran=hooks_ran,
+                now=now,
+            )
+            record.ledger = record.ledger.changed(failure=failure)
+        could_not_proceed = stop.cause == "outage" or (stop.cause == "invalid" and not run.content)
+        retried = f" (retried {state.retry_count} times)" if state.retry_count else ""
+        self.conclude(Phase.ERROR if could_not_proceed else Phase.FAILED, stop.message + retried, stop.exit_code)
+
+    def succeed(self, desired: Desired, target: Desired | None) -> None:
+        record, operation = self._record, self.state.operation
+        assert operation.sync and self._spec
+        if operation.note(requests.PRUNE_ONLY) and record.ledger.deployed:
+            record.ledger = record.ledger.changed(deployed=record.ledger.deployed.changed(pruned=True), failure=None)
+        elif requests.is_whole(operation) and not operation.sync.dry_run:
+            self._hold_if_off_target(desired, target)
+            skipped = tuple(result.key.id for result in record.results.values() if result.status == SYNC_SKIPPED)
+            self.mark_deployed(desired, pruned=operation.sync.prune, skipped=skipped)
+            self._add_history(self._spec.revision_history_limit)
+        self.conclude(Phase.SUCCEEDED, self._tally() + (" (dry run)" if operation.sync.dry_run else ""), exit_code=0)
+
+    def mark_deployed(self, desired: Desired, *, pruned: bool, skipped: tuple[str, ...] = ()) -> None:
+        assert self._spec
+        deployed = Deployed(
+            destination=self._spec.destination,
+            digest=desired.digest,
+            pruned=pruned,
+            skipped=skipped,
+            namespace_metadata=desired.placement.namespace_metadata,
+        ).at(desired.sources, desired.revisions, plural=len(desired.sources) > 1)
+        self._record.ledger = self._record.ledger.changed(deployed=deployed, partial=None, failure=None)
+
+    def conclude(self, phase: Phase, message: str, exit_code: int = 1) -> None:
+        record, run = self._record, self._record.run
+        record.update_state(phase=phase, message=message, finished_at=format_time(self._clock()))
+        record.spent_operation = run.written or record.spent_operation
+        record.ledger = record.ledger.changed(run=None)
+        if not self.state.operation.initiated_by.automated:
+            record.ledger = record.ledger.remembering(Finished(id=run.id, phase=phase, exit_code=exit_code))
+        result = self.state.sync_result and self.state.sync_result.changed(resources=tuple(record.results.values()))
+        self.concluded.append(self.state.changed(sync_result=result))
+
+    def _written(self) -> Operation:
+        operation = self._record.app.operation
+        if not operation or not operation.sync:
+            raise InputError("operation.sync is required")
+        if operation.sync.manifests:
+            raise InputError("operation.sync.manifests is not supported: only what is in a source is deployed")
+        if unknown := list(operation.unknown_fields("operation")):
+            raise InputError(f"unknown or unsupported field: {', '.join(unknown[:5])}")
+        return requests.with_notes(operation, reason=operation.note("reason") or "operation written")
+
+    def _retry_after(self, delay: float, stop: Stop) -> None:
+        record, run, now = self._record, self._record.run, self._clock()
+        if stop.cause == "outage":
+            self._excuse(True)
+            record.update_run(retry_at=now + delay, outages=run.outages + 1)
+        else:
+            fresh = Run(id=run.id, written=run.written, content=run.content, attempt=run.attempt + 1)
+            record.ledger = record.ledger.changed(
+                run=fresh.changed(retry_at=now + delay, excused_seconds=run.excused_seconds)
+            )
+        count = self.state.retry_count + 1
+        message = f"{stop.message}. Retry {count} at {format_time(now + delay)}"
+        record.update_state(retry_count=count, finished_at=format_time(now), message=message)
+
+    def _excuse(self, excused: bool) -> None:
+        run, now = self._record.run, self._clock()
+        if excused and not run.excused_since:
+            self._record.update_run(excused_since=now)
+        elif run.excused_since and not excused:
+            self._record.update_run(excused_since=0, excused_seconds=run.excused_seconds + now - run.excused_since)
+
+    def _hold_if_off_target(self, desired: Desired, target: Desired | None) -> None:
+        """A revision that a person chose must not be undone by the next automatic sync."""
+        ledger, operation = self._record.ledger, self.state.operation
+        chose = operation.sync is not None and bool(operation.sync.all_revisions or operation.sync.all_sources)
+        if operation.initiated_by.automated and not operation.note(requests.ROLLBACK):
+            return
+        left_behind = target.digest if target else ledger.held or (ledger.deployed.digest if ledger.deployed else "")
+        self._record.ledger = ledger.changed(held=left_behind if chose and left_behind != desired.digest else "")
+
+    def _add_history(self, limit: int) -> None:
+        state, history = self.state, self._record.status.history
+        entry = HistoryEntry(
+            id=history[-1].id + 1 if history else 0,
+            deployed_at=format_time(self._clock()),
+            deploy_started_at=state.started_at,
+            initiated_by=state.operation.initiated_by,
+        ).at(state.pinned.all_sources, state.pinned.all_revisions, plural=bool(state.pinned.sources))
+        self._record.status = self._record.status.changed(history=(*history, entry)[-limit:] if limit > 0 else ())
+
+    def _tally(self) -> str:
+        names = {PRUNE_SKIPPED: "not pruned", SYNC_SKIPPED: "left for now"}
+        counts = Counter(
+            "hook runs" if result.hook_type else names.get(result.status) or result.message.split()[0]
+            for result in self._record.results.values()
+        )
+        return (
+            ", ".join(f"{count} {what}" for what, count in counts.items()).replace("1 hook runs", "1 hook run")
+            or "nothing to do"
+        )

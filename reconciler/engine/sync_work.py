@@ -1,0 +1,142 @@
+"""What the running operation has to do, worked out afresh each time it is resumed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from reconciler.engine.hooks import named
+from reconciler.engine.record import Record
+from reconciler.engine.survey import Survey
+from reconciler.engine.writer import Writer
+from reconciler.errors import InputError
+from reconciler.model import marks
+from reconciler.model.objects import ObjectKey
+from reconciler.model.spec import parse_options
+from reconciler.model.status import OperationState, SyncOperation
+from reconciler.model.times import parse_time
+from reconciler.sync import pruning
+from reconciler.sync.desired import Wanted
+from reconciler.sync.plan import Stage, plan, prune_position
+from reconciler.sync.requests import PRUNE_ONLY, is_whole
+
+DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncWork:
+    state: OperationState
+    survey: Survey
+    writer: Writer
+    record: Record
+
+    @property
+    def sync(self) -> SyncOperation:
+        return self.state.operation.sync or SyncOperation()
+
+    @property
+    def automated(self) -> bool:
+        return self.state.operation.initiated_by.automated
+
+    @property
+    def is_whole(self) -> bool:
+        return is_whole(self.state.operation)
+
+    @property
+    def force(self) -> bool:
+        strategy = self.sync.sync_strategy
+        return any(choice.force for choice in (strategy.apply, strategy.hook) if choice)
+
+    @property
+    def only_changed(self) -> bool:
+        return self.options.get("ApplyOutOfSyncOnly") == "true"
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """The app's options hold for a hand-written operation too: `Prune=false` must not depend on who asks."""
+        return {**self.writer.scope.options, **parse_options(self.sync.sync_options)}
+
+    @cached_property
+    def propagation(self) -> str:
+        chosen = self.options.get("PrunePropagationPolicy", "foreground")
+        if chosen not in ("foreground", "background", "orphan"):
+            raise InputError(f"PrunePropagationPolicy must be foreground, background or orphan, not {chosen!r}")
+        return chosen.capitalize()
+
+    @cached_property
+    def selected(self) -> set[ObjectKey]:
+        if self.state.operation.note(PRUNE_ONLY):
+            return set(self.survey.extraneous)
+        known = {*self.survey.desired.objects, *self.survey.extraneous}
+        if not self.record.run.checked:
+            for choice in self.sync.resources:
+                if not any(map(choice.selects, known)):
+                    raise InputError(f"the app has no resource {choice.group}:{choice.kind}:{choice.name}")
+        return {key for key in known if not self.sync.resources or any(c.selects(key) for c in self.sync.resources)}
+
+    @cached_property
+    def shared(self) -> dict[ObjectKey, str]:
+        live = self.writer.live.seen
+        owners = ((key, seen.owner) for key in self.survey.desired.objects if (seen := live[key]))
+        return {key: holder for key, owner in owners if (holder := self.writer.holder(key, owner))}
+
+    @cached_property
+    def spared(self) -> dict[ObjectKey, str]:
+        """Objects that have left Git and will stay, with the reason."""
+        gone = {key: seen for key, seen in self.survey.extraneous.items() if key in self.selected}
+        if not self.sync.prune:
+            return dict.fromkeys(gone, "pruning is off")
+        # Those not selected stay too, and so must a Namespace that holds them.
+        kept = pruning.occupied_namespaces(self.survey.extraneous.keys() - gone.keys()) & gone.keys()
+        return dict.fromkeys(kept, "objects that must stay are in it") | self.writer.spared(
+            gone, self.survey.desired, self.options
+        )
+
+    @cached_property
+    def prunes(self) -> list[ObjectKey]:
+        return [key for key in self.survey.extraneous if key in self.selected and key not in self.spared]
+
+    @cached_property
+    def prune_waves(self) -> tuple[int, ...]:
+        if self.record.run.checked:
+            return self.record.run.prune_waves
+        return tuple(sorted({self.survey.extraneous[key].wave for key in self.prunes}))
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        desired = self.survey.desired
+        return plan(
+            (wanted for key, wanted in desired.objects.items() if key in self.selected),
+            self._hooks(marks.PRE_SYNC, marks.SYNC, marks.POST_SYNC),
+            {key: prune_position(self.survey.extraneous[key], self.prune_waves, self.options) for key in self.prunes},
+            desired.defined_kinds,
+        )
+
+    @cached_property
+    def failure_stages(self) -> list[Stage]:
+        return plan((), self._hooks(marks.SYNC_FAIL))
+
+    def unapproved(self, stage: Stage) -> list[ObjectKey]:
+        """The stage's prunes that a person has yet to confirm."""
+        if parse_time(self.record.app.annotations.get(DELETION_APPROVED, "")) >= parse_time(self.state.started_at):
+            return []
+        extraneous = self.survey.extraneous
+        return [key for key in stage.prunes if pruning.policy("Prune", extraneous[key], self.options) == "confirm"]
+
+    def defines(self, wanted: Wanted) -> bool:
+        """Whether one of the app's own CRDs, already applied, serves this object's kind and version."""
+        key = self.survey.desired.defined_kinds.get(wanted.key[:2])
+        crd = self.writer.live.manifest(key, "v1") if key else None
+        return bool(crd and any(v["name"] == wanted.version and v["served"] for v in crd["spec"]["versions"]))
+
+    @staticmethod
+    def is_custom(key: ObjectKey) -> bool:
+        return "." in key.group and (
+            not key.group.endswith(".k8s.io") or key.group.startswith(("gateway.", "snapshot."))
+        )
+
+    def _hooks(self, *phases: str) -> list[tuple[str, Wanted]]:
+        if not self.is_whole or self.sync.sync_strategy.apply is not None:
+            return []
+        desired, started = self.survey.desired, parse_time(self.state.started_at)
+        return [
+            (phase, named(h, desired, phase, started)) for h in desired.hooks for phase in phases if phase in h.phases
+        ]

@@ -1,0 +1,145 @@
+"""Every write that a reconcile makes to a destination cluster. Each checks the lease and who owns the object."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.cluster.api import FIELD_MANAGER
+from reconciler.cluster.errors import Conflict, NotFound
+from reconciler.diff.rules import Handling
+from reconciler.engine.claims import Claims
+from reconciler.engine.live_state import LiveState
+from reconciler.engine.scope import Scope
+from reconciler.live.apply import apply_object
+from reconciler.model import marks
+from reconciler.model.memo import Seen
+from reconciler.model.objects import Manifest, ObjectKey
+from reconciler.sync import pruning
+from reconciler.sync.desired import Desired, Wanted
+from reconciler.sync.steps import NotOurs
+
+CONFLICT_RETRIES = 10
+
+
+class Writer:
+    def __init__(
+        self, scope: Scope, live: LiveState, claims: Claims, check_lease: Callable[[], None], not_before: float
+    ) -> None:
+        self.scope = scope
+        self.live = live
+        # Apps that gain or lose an object by what happens here, to be reconciled afterwards.
+        self.neighbours: set[str] = set()
+        self._api = scope.cluster.api
+        self._claims = claims
+        self._check_lease = check_lease
+        # What is asked about other apps must be read after this time.
+        self.not_before = not_before
+        self._wants: dict[str, frozenset[ObjectKey]] = {}
+
+    def holder(self, key: ObjectKey, owner: str | None) -> str:
+        """The other app that owns this object and still wants it, if there is one."""
+        if not owner or owner == self.scope.name:
+            return ""
+        if owner not in self._wants:
+            self._wants[owner] = self._claims.still_wants(owner, self.scope, self.not_before)
+        return owner if key in self._wants[owner] else ""
+
+    def spared(
+        self, doomed: Mapping[ObjectKey, Seen], desired: Desired | None, options: Mapping[str, str]
+    ) -> dict[ObjectKey, str]:
+        """Our objects that must not be deleted, each with the reason. No `desired` means that the app is going."""
+        option = "Prune" if desired else "Delete"
+        reasons = {
+            key: f"{option}=false" for key, seen in doomed.items() if pruning.policy(option, seen, options) == "false"
+        }
+        rest = [key for key in doomed if key not in reasons]
+        sources = desired.sources if desired else ()
+        for key, app in self._claims.wanted_elsewhere(self.scope, rest, sources, self.not_before).items():
+            reasons[key] = f"{app} wants it"
+            self.neighbours.add(app)
+        for key in pruning.occupied_namespaces([*reasons, *(desired.objects if desired else ())]) & doomed.keys():
+            reasons.setdefault(key, "objects that must stay are in it")
+        return reasons
+
+    def handling(self, wanted: Wanted, options: Mapping[str, str], *, force: bool = False) -> Handling:
+        """How to write an object. Argo CD reads `Replace` and `Force` from the live object too."""
+        own = {**(seen.options if (seen := self.live.seen.get(wanted.key)) else {}), **wanted.options}
+        return replace(
+            self.scope.handling(wanted, options),
+            replace="true" in (own.get("Replace"), options.get("Replace")),
+            force=force or own.get("Force") == "true",
+        )
+
+    def apply(self, wanted: Wanted, handling: Handling, *, may_take: bool) -> None:
+        """Raises NotOurs for an object that another app holds, unless `may_take`."""
+        tracking = self.scope.settings.tracking
+
+        def guard(current: Manifest | None) -> None:
+            owner = tracking.owner(wanted.key, current) if current else None
+            if not may_take and (holder := self.holder(wanted.key, owner)):
+                raise NotOurs(f"it belongs to {holder}")
+            if owner and owner != self.scope.name:
+                self.neighbours.add(owner)
+            self._check_lease()
+
+        current = self.live.manifest(wanted.key, wanted.version)
+        applied = apply_object(self._api, wanted.manifest, current, handling, guard=guard)
+        self.live.note_applied(wanted, replace(handling, keep_ignored=True), applied)
+
+    def rehearse(self, manifest: Manifest, current: Manifest | None, handling: Handling) -> None:
+        apply_object(self._api, manifest, current, handling, guard=lambda _: None, dry_run=True)
+
+    def delete(self, key: ObjectKey, version: str, propagation: str, *, allowed: Callable[[Seen], bool]) -> None:
+        """Delete the object only as it stands now: ours, and `allowed`. Raises NotOurs otherwise."""
+        for attempt in range(CONFLICT_RETRIES):
+            self.live.reread(key, version)
+            seen = self.live.seen[key]
+            if seen is None or seen.terminating:
+                return
+            if not pruning.is_ours(self.scope.name, key, seen) or not allowed(seen):
+                raise NotOurs("it is no longer ours to delete")
+            self._check_lease()
+            try:
+                self._api.delete(
+                    key, uid=seen.uid, resource_version=seen.resource_version, version=version, propagation=propagation
+                )
+            except Conflict:
+                if attempt == CONFLICT_RETRIES - 1:
+                    raise
+            else:
+                self.live.reread(key, version)
+                return
+
+    def release_hook(self, key: ObjectKey, version: str) -> None:
+        """Remove the finalizer that keeps a hook until its result has been saved."""
+        for _ in range(CONFLICT_RETRIES):
+            metadata = (self.live.reread(key, version) or {}).get("metadata", {})
+            if marks.HOOK_FINALIZER not in metadata.get("finalizers", ()):
+                return
+            rest = [name for name in metadata["finalizers"] if name != marks.HOOK_FINALIZER]
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": rest}}
+            self._check_lease()
+            with suppress(Conflict, NotFound):
+                self._api.patch(key, patch, version=version)
+
+    def namespace_to_create(self, desired: Desired, options: Mapping[str, str]) -> ObjectKey | None:
+        """The destination namespace, where `CreateNamespace=true` makes it our business."""
+        key = ObjectKey("", "Namespace", "", self.scope.spec.destination.namespace)
+        return key if options.get("CreateNamespace") == "true" and key.name and key not in desired.objects else None
+
+    def namespace_exists(self, key: ObjectKey) -> bool:
+        occupied = any(seen and inside.namespace == key.name for inside, seen in self.live.seen.items())
+        return occupied or self._api.get(key, "v1") is not None
+
+    def ensure_namespace(self, key: ObjectKey) -> None:
+        """The namespace gets no tracking mark, so it is never pruned."""
+        manifest: Manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name}}
+        if metadata := self.scope.namespace_metadata:
+            manifest["metadata"] |= metadata.dump()
+            self._check_lease()
+            # A manager of its own, so that apps which share the namespace do not erase each other's keys.
+            self._api.apply(manifest, manager=f"{FIELD_MANAGER}/{self.scope.name}"[:128])
+        elif not self.namespace_exists(key):
+            self._check_lease()
+            with suppress(Conflict):
+                self._api.create(manifest)
