@@ -1,0 +1,64 @@
+"""A Celery beat scheduler with no entry per app and no leader: due times are in Redis, and claiming one is atomic."""
+
+import time
+from typing import Any
+
+import structlog
+from celery.beat import Scheduler
+
+from beat_schedule.follower import Follower
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.connection import Connection
+from reconciler.config import Config
+from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.queueing import BATCH
+from reconciler.store.store import Store
+
+TICK_SECONDS = 0.1
+CHECK_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+class ReconcileScheduler(Scheduler):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._config = Config.from_env()
+        self._store = Store(self._config.redis_url)
+        self._follower: Follower | None = None
+        self._checked_at = 0.0
+        super().__init__(*args, **kwargs)
+
+    def setup_schedule(self) -> None:
+        """There are no entries to set up."""
+
+    def tick(self, *_: Any, **__: Any) -> float:
+        """Returns how long to sleep. An exception here would end beat, so losing Redis only pauses it."""
+        try:
+            follower = self._current_follower()
+            sent = self._store.queueing.recover()
+            if (polling := follower.polling) and polling.interval > 0:
+                sent = max(sent, self._store.schedule.poll(polling.interval, polling.jitter, polling.ref_age))
+        except REDIS_ERRORS as error:
+            log.warning("waiting for Redis", error=str(error))
+            return CHECK_SECONDS
+        return 0 if sent >= BATCH else TICK_SECONDS
+
+    def close(self) -> None:
+        if self._follower:
+            self._follower.stop()
+
+    def _current_follower(self) -> Follower:
+        """A new follower lists everything again, which is what a wiped Redis needs."""
+        if self._follower and time.monotonic() - self._checked_at < CHECK_SECONDS:
+            return self._follower
+        epoch = self._store.schedule.epoch()
+        if self._follower is None or self._follower.epoch != epoch:
+            log.info("Redis has lost its data; seeding every app again" if self._follower else "beat started")
+            self.close()
+            control = Cluster(Connection.control(), timeout=self._config.cluster_timeout)
+            self._follower = Follower(control, self._config.namespace, self._store, epoch)
+            self._follower.start()
+        if self._follower.is_current:
+            self._store.schedule.mark_seeded(epoch)
+        self._checked_at = time.monotonic()
+        return self._follower

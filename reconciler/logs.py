@@ -1,0 +1,54 @@
+"""Structured logs on standard error: readable on a terminal, one JSON object a line anywhere else."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import structlog
+
+from reconciler.errors import InputError
+from reconciler.model.redact import redact
+
+
+def configure(level: int | str | None = None) -> None:
+    style = os.environ.get("RECONCILER_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    level = level or os.environ.get("RECONCILER_LOG_LEVEL", "info").upper()
+    if style not in ("text", "json"):
+        raise InputError("RECONCILER_LOG_FORMAT must be text or json")
+    if isinstance(level, str) and level not in logging.getLevelNamesMapping():
+        raise InputError("RECONCILER_LOG_LEVEL must be debug, info, warning or error")
+    shared: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
+        # Plain tracebacks: one that showed local variables would show Secrets.
+        structlog.processors.format_exc_info,
+        _redacted,
+    ]
+    renderer = (
+        structlog.processors.JSONRenderer()
+        if style == "json"
+        else structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), timestamp_key="time", repr_native_str=True)
+    )
+    handler = logging.StreamHandler(sys.__stderr__)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=level, force=True)
+    if logging.getLogger().level > logging.DEBUG:
+        # We log each task's outcome ourselves, with its app.
+        for name in ("celery.app.trace", "celery.worker.strategy"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+    for name in ("git", "urllib3", "kubernetes"):  # At debug level they print commands and requests.
+        logging.getLogger(name).setLevel(logging.WARNING)
+    structlog.configure(
+        processors=[structlog.stdlib.filter_by_level, *shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        wrapper_class=structlog.stdlib.BoundLogger,
+        cache_logger_on_first_use=True,
+    )
+
+
+def _redacted(_logger: object, _method: str, event: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: redact(value) if isinstance(value, str) and "://" in value else value for name, value in event.items()
+    }

@@ -1,0 +1,71 @@
+"""The Celery tasks. They only carry a name in and progress out: the work is in `reconciler.engine`."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from reconciler.errors import ReconcilerError
+from reconciler.model.redact import safe_message
+from reconciler.model.requests import app_name
+from reconciler.scripting.questions import error_answer
+from reconciler.store.broker import QUERY_TASK, RECONCILE_TASK, Lane
+from reconciler.store.connection import REDIS_ERRORS
+from workers.celery_app import app as celery
+
+PROGRESS_SECONDS = 0.25
+
+log = structlog.get_logger()
+
+
+class _Progress:
+    """Shows a task's progress in Flower and to waiting scripts. A task that is over in a moment sends none."""
+
+    def __init__(self, task: Any, app: str) -> None:
+        self._task = task
+        self._app = app
+        self._sent_at = time.monotonic()
+
+    def __call__(self, text: str) -> None:
+        from workers.runtime import services
+
+        if time.monotonic() - self._sent_at >= PROGRESS_SECONDS:
+            self._sent_at = time.monotonic()
+            with suppress(*REDIS_ERRORS):
+                self._task.send_event("task-progress", retry=False, result=f"{self._app}: {text}")
+                services().store.summaries.show_progress(self._app, text)
+
+
+@celery.task(name=RECONCILE_TASK, bind=True)  # type: ignore[untyped-decorator]
+def reconcile(task: Any, app: str, reason: str = "called directly", queued: bool = False) -> str:
+    """Reconcile one app. `queued` marks our own messages, which do nothing if another has done their work."""
+    # Imported here, since beat and Flower load this module too and need none of the engine.
+    from reconciler.engine.tasks import reconcile_app
+    from workers.runtime import services
+
+    app, started = app_name(app), time.monotonic()
+    with structlog.contextvars.bound_contextvars(app=app, task=task.request.id):
+        outcome = reconcile_app(
+            services(), app, _Progress(task, app), direct_reason="" if queued else reason or "called"
+        )
+        routine = (task.request.delivery_info or {}).get("routing_key", "").startswith(Lane.POLLS.queue())
+        say = log.debug if routine and outcome == "Synced (Healthy)" else log.info
+        say("reconciled", reason=reason, outcome=outcome, seconds=round(time.monotonic() - started, 3))
+    return safe_message(f"{app}: {outcome}", 500)
+
+
+@celery.task(name=QUERY_TASK)  # type: ignore[untyped-decorator]
+def query(question: str, app: str, arguments: dict[str, Any], reply_to: str) -> str:
+    """Answer a script or a page. The answer goes to its inbox, never to Flower."""
+    from reconciler.engine.queries import answer
+    from workers.runtime import services
+
+    reply: dict[str, Any] = error_answer(ReconcilerError("internal error; see the worker's log"))
+    try:
+        reply = {"value": answer(services(), question, app, arguments)}
+    except ReconcilerError as error:
+        reply = error_answer(error)
+    finally:
+        services().store.inboxes.send(reply_to, reply)
+    return safe_message(f"{app or 'all apps'}: {reply.get('error', 'answered')}", 500)
