@@ -68,7 +68,7 @@ def collect(batch: "Batch", doing: str, deadline: Deadline) -> list["Result"]:
             display.finish(result.app, result.phase or ("done" if result.ok else "failed"))
 
         def on_progress(app: "AppSummary") -> None:
-            if (operation := app.operation) and operation.id == ids[app.name]:
+            if (operation := app.operation) and operation.id in ("", ids[app.name]):
                 display.describe(operation.message)
             elif operation and operation.phase == "Running":
                 display.describe(f"queued behind another sync: {operation.message}")

@@ -1,5 +1,6 @@
 """JSON over HTTP to one API server: signing in, deadlines, and turning failures into our errors."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -173,11 +174,20 @@ def _send(
         return attempt()
 
 
+# The server reads an apply's JSON as YAML, which refuses these or folds them as line breaks.
+_UNSAFE_IN_YAML = re.compile("[\\x7f-\\x9f\\u2028\\u2029\\ufeff\\ufffe\\uffff]")
+
+
 def _encode(body: object) -> bytes | None:
     try:
-        return body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        if body is None or isinstance(body, bytes):
+            return body
+        data = orjson.dumps(body)
     except TypeError as error:
         raise InputError(f"the object cannot be sent as JSON: {error}") from None
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
 
 
 @cache

@@ -284,7 +284,7 @@ class Reconcile:
             cluster=(cluster.name, cluster.server) if cluster else None,
             checked_at=format_time(now),
         )
-        exit_code = 0 if not self._problem else 4 if isinstance(self._problem, Unreachable) else 1
+        exit_code = self._problem.exit_code if self._problem else 0
         did = [f"sync {state.phase}: {state.message}" for state in self._operations.concluded]
         return Outcome(
             text=" - ".join([f"{summary.reason} ({summary.health})", *([self._healed] if self._healed else did)]),

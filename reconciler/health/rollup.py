@@ -15,6 +15,6 @@ def app_health(objects: Iterable[tuple[ObjectKey, Health | None]]) -> Health:
     worst = max((state for _, state in states), key=_BEST_TO_WORST.index, default=HealthState.HEALTHY)
     if worst == HealthState.HEALTHY:
         return Health(worst)
-    causes = sorted(key.id for key, state in states if state == worst)
+    causes = sorted(str(key) for key, state in states if state == worst)
     rest = f" and {len(causes) - _NAMED_CAUSES} more" if len(causes) > _NAMED_CAUSES else ""
     return Health(worst, f"Caused by {', '.join(causes[:_NAMED_CAUSES])}{rest}")

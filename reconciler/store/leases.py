@@ -1,5 +1,6 @@
 """The lock that keeps two reconciles of one app apart: a lease with an owner token."""
 
+import os
 import threading
 import time
 import uuid
@@ -70,7 +71,7 @@ class Leases:
 
     def begin(self, app: str, *, direct_reason: str = "") -> Work | Literal["busy", "idle"]:
         """Take the lock. `direct_reason` stands for a trigger that did not go through Queueing."""
-        token = uuid.uuid4().hex
+        token = f"{os.getpid()}-{uuid.uuid4().hex}"  # The pid lets an operator find who holds a lock.
         reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason))
         if reply[0] != "taken":
             return "busy" if reply[0] == "busy" else "idle"

@@ -148,6 +148,14 @@ def test_a_missing_namespace_fails_the_sync_until_it_exists(stack, repo):
     app.wait("Synced")
 
 
+def test_text_reaches_the_cluster_as_it_is_in_git(stack, repo):
+    text = "a\x7f \x85 \x9b \u2028 \u2029 \ufeff \uffff \u00e9 \U0001f600 z"
+    repo.commit({"app/a.json": config_map("a", text)})
+    app = stack.add_app(repo, automated={})
+    app.wait()
+    assert app.value("a") == text
+
+
 def test_health_is_independent_of_sync_status(stack, repo):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}
     repo.commit({"app/pod.yaml": pod | {"spec": {"containers": [{"name": "main", "image": "crash:1"}]}}})

@@ -76,6 +76,19 @@ class Stack:
     def logs(self):
         return "\n".join(process.log.read_text() for process in self.processes)
 
+    def redis_contents(self):
+        """Every key and value, as one text."""
+        commands = {
+            "string": ["GET"],
+            "hash": ["HGETALL"],
+            "set": ["SMEMBERS"],
+            "list": ["LRANGE", 0, -1],
+            "zset": ["ZRANGE", 0, -1],
+        }
+        redis = self.store.redis
+        found = ((key, commands.get(redis.type(key))) for key in redis.scan_iter())
+        return str([(key, redis.execute_command(read[0], key, *read[1:])) for key, read in found if read])
+
     def cli(self, *args, env=None, input=None):
         """Run the `reconciler` command, and return the finished process."""
         argv = [*PYTHON_MODULE, "reconciler", *map(str, args)]

@@ -216,11 +216,11 @@ def pods(*states):
 def test_the_worst_object_decides_the_app():
     order = ["Healthy", "Suspended", "Progressing", "Missing", "Degraded", "Unknown"]
     for count in range(2, 7):
-        expected = Health(HealthState(order[count - 1]), f"Caused by /Pod:ns/p{count - 1}")
+        expected = Health(HealthState(order[count - 1]), f"Caused by Pod ns/p{count - 1}")
         assert app_health(pods(*order[:count], None)) == app_health(reversed(pods(*order[:count]))) == expected
     assert app_health([]) == app_health(pods(None, "Healthy")) == Health(HealthState.HEALTHY)
 
 
 def test_only_three_causes_are_named():
     message = app_health(reversed(pods(*["Degraded"] * 5))).message
-    assert message == "Caused by /Pod:ns/p0, /Pod:ns/p1, /Pod:ns/p2 and 2 more"
+    assert message == "Caused by Pod ns/p0, Pod ns/p1, Pod ns/p2 and 2 more"

@@ -1,0 +1,119 @@
+"""The queueing rules, on real Redis."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+import pytest
+
+from reconciler.errors import LeaseLost
+from reconciler.store import keys
+from reconciler.store.broker import Lane
+from reconciler.store.leases import Leases, Outcome
+from reconciler.store.queueing import Trigger
+from reconciler.store.schedule import Sighting
+from reconciler.store.store import Store
+from workers.transport import LaneCycle
+
+
+@pytest.fixture
+def store(redis_server):
+    store = Store(redis_server.url)
+    store.redis.flushall()
+    return store
+
+
+def depths(store):
+    return [store.redis.llen(lane.queue()) for lane in Lane]
+
+
+def seen(app, version=1, intent="aa", demands="", listed=False):
+    fields = {"app": app, "version": str(version), "intent": intent, "demands": demands, "listed": listed}
+    return Sighting(**fields, first_poll=0, trigger=Trigger("edited"), first_reason="new")
+
+
+def test_an_app_is_queued_at_most_once(store):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: store.queueing.trigger(["a"], Trigger("event")), range(50)))
+    assert depths(store) == [0, 1, 0]
+
+
+def test_a_request_overtakes_the_apps_poll_which_then_does_nothing(store):
+    leases = Leases(store.queueing, 60)
+    store.queueing.trigger(["a"], Trigger("poll", Lane.POLLS))
+    store.queueing.trigger(["a"], Trigger("asked", Lane.REQUESTS))
+    assert depths(store) == [1, 0, 1]
+
+    work = leases.begin("a")
+    leases.finish(work, Outcome(text=""))
+
+    assert (work.reason, leases.begin("a")) == ("asked", "idle")
+
+
+def test_triggers_during_a_reconcile_cause_exactly_one_more(store):
+    leases = Leases(store.queueing, 60)
+    work = leases.begin("a", direct_reason="first")
+    for _ in range(5):
+        store.queueing.trigger(["a"], Trigger("event"))
+    assert (depths(store), leases.begin("a")) == ([0, 0, 0], "busy")
+
+    leases.finish(work, Outcome(text=""))
+
+    assert depths(store) == [0, 1, 0]
+
+
+def test_only_its_owner_releases_a_lock(store):
+    leases = Leases(store.queueing, 60)
+    first = leases.begin("a", direct_reason="first")
+    store.redis.delete(keys.lock("a"))
+    second = leases.begin("a", direct_reason="second")
+
+    with pytest.raises(LeaseLost):
+        leases.check(first)
+    leases.finish(first, Outcome(text="", memo="stale"))
+
+    assert (store.redis.get(keys.lock("a")), store.redis.get(keys.memo("a"))) == (second.token, None)
+
+
+def test_a_lost_message_is_sent_again_and_a_waiting_one_is_not(store):
+    queue = Lane.EVENTS.queue()
+    store.queueing.trigger(["a"], Trigger("event"))
+    store.redis.zincrby(keys.waiting(queue), -600, "a")
+    assert store.queueing.recover() == 0
+
+    store.redis.delete(queue)
+
+    assert (store.queueing.recover(), depths(store)) == (1, [0, 1, 0])
+
+
+def test_racing_beats_poll_each_app_once_with_fresh_jitter_and_no_countdown(store):
+    apps = [f"app-{index}" for index in range(600)]
+    store.redis.zadd(keys.DUE, dict.fromkeys(apps, 0))
+    before = store.redis.time()[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        sent = sum(pool.map(lambda _: store.schedule.poll(120, 60, 15), range(4)))
+
+    assert sent == depths(store)[Lane.POLLS] == 600
+    due = [score for _, score in store.redis.zrange(keys.DUE, 0, -1, withscores=True)]
+    assert before + 120 <= due[0] and due[-1] <= store.redis.time()[0] + 181
+    assert len(set(due)) > 590 and due[-1] - due[0] > 50
+    assert {orjson.loads(text)["headers"]["eta"] for text in store.redis.lrange(Lane.POLLS.queue(), 0, -1)} == {None}
+
+
+def test_an_edit_is_enqueued_once_however_far_a_second_beat_lags(store):
+    leases, edits = Leases(store.queueing, 60), [seen("a", 1, "aa"), seen("a", 2, "bb"), seen("a", 3, "bb", "cc")]
+    for edit in edits:
+        assert store.schedule.observe([edit]) == 1
+        leases.finish(leases.begin("a"), Outcome(text=""))
+
+    assert store.schedule.observe(edits) == 0
+    assert store.schedule.observe([seen("a", 4, "bb")]) == 0  # The worker has cleared what was demanded.
+
+
+def test_requests_go_first_and_polls_never_starve():
+    cycle, taken = LaneCycle(), []
+    cycle.update([lane.queue() for lane in reversed(Lane)])
+    for _ in range(80):
+        taken.append(cycle.consume(3)[0])
+        cycle.rotate(taken[-1])
+    assert [taken.count(lane.queue()) for lane in Lane] == [60, 10, 10]
