@@ -14,6 +14,8 @@ class Config:
     redis_url: str
     namespace: str
     cache_dir: Path
+    # Patterns for the namespaces, beside our own, whose Applications we handle.
+    application_namespaces: tuple[str, ...] = ()
     allow_file_repos: bool = True
     cluster_timeout: float = 15.0
     lease_seconds: float = 15.0
@@ -24,6 +26,9 @@ class Config:
             redis_url=os.environ.get("RECONCILER_REDIS_URL") or _announced_redis_url() or DEFAULT_REDIS_URL,
             namespace=os.environ.get("RECONCILER_NAMESPACE") or "argocd",
             cache_dir=cache_dir(),
+            application_namespaces=tuple(
+                os.environ.get("RECONCILER_APPLICATION_NAMESPACES", "").replace(",", " ").split()
+            ),
             allow_file_repos=env_flag("RECONCILER_ALLOW_FILE_REPOS", default=True),
             cluster_timeout=env_number("RECONCILER_CLUSTER_TIMEOUT", default=15.0),
             lease_seconds=env_number("RECONCILER_LEASE_SECONDS", default=15.0),

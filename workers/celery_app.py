@@ -18,7 +18,7 @@ transport.survive_redis_restarts()
 
 app = celery_app(Config.from_env().redis_url)
 app.conf.update(
-    include=["workers.tasks", "workers.lifecycle"],
+    include=["workers.tasks", "workers.lifecycle", "workers.argocd_guard", "workers.observability"],
     task_queues=[Queue(lane.queue(), routing_key=lane.queue()) for lane in Lane],
     worker_pool="threads",
     worker_concurrency=THREADS,

@@ -9,6 +9,8 @@ ROLES = {
     "worker": ("workers.launch", "Run a worker, which reconciles apps. Further flags go to Celery."),
     "beat": ("beat_schedule.launch", "Run the scheduler, which queues each app when due. Further flags go to Celery."),
     "flower": ("workers.flower.launch", "Run the dashboard. Further flags go to Flower."),
+    "watcher": ("workers.watcher.launch", "Run a watcher, which queues an app when one of its objects changes."),
+    "webhook": ("workers.webhook.launch", "Run the receiver that turns Git pushes into refreshes."),
 }
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from reconciler.cluster.api import Cluster
 from reconciler.engine.installation import Installation
 from reconciler.errors import InvalidSpec
+from reconciler.model.objects import ObjectKey
 from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Destination
 
 
@@ -17,6 +18,14 @@ class ResolvedCluster:
     name: str
     server: str
     api: Cluster
+    # The project that its Secret names, if any.
+    project: str = ""
+    # The only namespaces that its credentials reach; empty for all.
+    namespaces: tuple[str, ...] = ()
+
+    def out_of_reach(self, key: ObjectKey) -> str:
+        """Why the cluster's Secret puts this object off limits, or ""."""
+        return ""
 
 
 class Destinations:

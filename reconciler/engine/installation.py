@@ -8,6 +8,7 @@ from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import UnknownKind
 from reconciler.engine.recent import Recent
 from reconciler.errors import AppNotFound, InvalidSpec
+from reconciler.model import globs
 from reconciler.model.application import GROUP, VERSION, Application, application_key
 from reconciler.model.objects import Manifest, ObjectKey
 from reconciler.model.settings import CONFIG_MAP, Settings
@@ -15,17 +16,26 @@ from reconciler.model.settings import CONFIG_MAP, Settings
 # Under load, settings are read once in this long. A change made before a task was asked for is always seen.
 MAX_AGE_SECONDS = 2.0
 
+SECRET_TYPE = "argocd.argoproj.io/secret-type"
+TRUST_MAPS = ("argocd-ssh-known-hosts-cm", "argocd-tls-certs-cm")
+
 
 class Installation:
-    def __init__(self, control: Cluster, namespace: str) -> None:
+    def __init__(self, control: Cluster, namespace: str, other_namespaces: tuple[str, ...] = ()) -> None:
+        self.other_namespaces = other_namespaces
+        self._repositories = Recent(self._read_repositories, MAX_AGE_SECONDS)
         self.control = control
         self.namespace = namespace
         self._parsed = Settings()
         self._settings = Recent(self._read_settings, MAX_AGE_SECONDS)
         self._projects: dict[str, Recent[Manifest | None]] = {}
 
+    def handles(self, namespace: str) -> bool:
+        return namespace == self.namespace or any(globs.matches_name(p, namespace) for p in self.other_namespaces)
+
     def application(self, name: str) -> Application | None:
-        raw = self.control.get(application_key(name, self.namespace), VERSION)
+        key = application_key(name, self.namespace)
+        raw = self.control.get(key, VERSION) if self.handles(key.namespace) else None
         return Application(raw, self.namespace) if raw else None
 
     def existing_application(self, name: str) -> Application:
@@ -40,11 +50,13 @@ class Installation:
     def applications(self, *, selector: str = "", metadata_only: bool = False) -> Iterator[Application]:
         """Every app, a page at a time."""
         with suppress(UnknownKind):
+            where = "" if self.other_namespaces else self.namespace
             pages = self.control.pages(
-                GROUP, "Application", self.namespace, label_selector=selector, metadata_only=metadata_only
+                GROUP, "Application", where, label_selector=selector, metadata_only=metadata_only
             )
             for page in pages:
-                yield from (Application(raw, self.namespace) for raw in page.items)
+                ours = (raw for raw in page.items if self.handles(raw["metadata"]["namespace"]))
+                yield from (Application(raw, self.namespace) for raw in ours)
 
     def settings(self, not_before: float) -> Settings:
         return self._settings.get(not_before)
@@ -57,6 +69,16 @@ class Installation:
             return project
         advice = "; `reconciler install` creates it" if name == "default" else ""
         raise InvalidSpec(f"project {name} does not exist in namespace {self.namespace}{advice}")
+
+    def repositories(self, not_before: float) -> list[Manifest]:
+        """The `repository` and `repo-creds` Secrets, and the ConfigMaps of SSH hosts and certificates."""
+        return self._repositories.get(not_before)
+
+    def _read_repositories(self) -> list[Manifest]:
+        selector = f"{SECRET_TYPE} in (repository,repo-creds)"
+        secrets = self.control.list("", "Secret", self.namespace, label_selector=selector).items
+        trust = (self.control.get(ObjectKey("", "ConfigMap", self.namespace, name), "v1") for name in TRUST_MAPS)
+        return [*secrets, *filter(None, trust)]
 
     def _read_settings(self) -> Settings:
         data = (self.control.get(ObjectKey("", "ConfigMap", self.namespace, CONFIG_MAP), "v1") or {}).get("data") or {}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from reconciler.engine.cluster_states import cluster_states
 from reconciler.engine.differences import differences
 from reconciler.engine.services import Services
 from reconciler.errors import InputError, ReconcilerError
@@ -89,4 +90,5 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "get": _get,
     "diff": _diff,
     "resolve": _resolve,
+    "clusters": cluster_states,
 }

@@ -18,11 +18,13 @@ from reconciler.engine.healer import Healer
 from reconciler.engine.inherit import inherited
 from reconciler.engine.live_state import LiveState
 from reconciler.engine.operations import Operations
+from reconciler.engine.orphans import orphan_warnings
 from reconciler.engine.record import Record
 from reconciler.engine.scope import Scope
 from reconciler.engine.services import Services
 from reconciler.engine.survey import Survey, survey
 from reconciler.engine.timing import Alarms, polling_is_on
+from reconciler.engine.watching import Watching
 from reconciler.engine.writer import Writer
 from reconciler.errors import InvalidSpec, Unreachable
 from reconciler.model import marks
@@ -97,7 +99,9 @@ class Reconcile:
         self._hard = self._is_hard_check(scope)
         remembered = memo.objects if memo.basis == basis and not self._hard else {}
         self._memo = memo.changed(basis=basis, objects=remembered)
-        live = LiveState(scope.cluster.api, scope.settings, remembered)
+        self._watching = Watching(services.store, scope, self._work)
+        confirmed = self._watching.confirmed(self._record.inventory) if remembered else {}
+        live = LiveState(scope.cluster.api, scope.settings, remembered, confirmed)
         self._writer = Writer(scope, live, services.claims, self._record.check_lease, self._not_before)
 
     def _is_hard_check(self, scope: Scope) -> bool:
@@ -229,6 +233,7 @@ class Reconcile:
             return
         found = self._found = survey(writer.scope, writer.live, self._found.desired, record.inventory_versions)
         self._raised += findings.warnings(found, writer)
+        self._raised += orphan_warnings(self._services.scopes, writer.scope, self._search_not_before)
         if not record.running:
             self._settle(self._decide(found), found)
         elif self._operations.waits_to_retry:
@@ -335,7 +340,8 @@ class Reconcile:
                     streak.wait_until if streak.wait_until > now else healing.ends_at(streak), "healing again"
                 )
         going = self._writer is not None and any(seen and seen.terminating for seen in self._writer.live.seen.values())
-        if health.status == HealthState.PROGRESSING or going:
+        watched = self._writer is not None and self._watching.follow(self._writer.live.seen)
+        if (health.status == HealthState.PROGRESSING or going) and not watched:
             self._alarms.patiently(parse_time(health.last_transition_time), "following a rollout")
         self._memo = memo
 

@@ -1,8 +1,8 @@
 """One app with all that governs it: its settings, project and cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from reconciler.cluster.api import Cluster
 from reconciler.config import Config
@@ -11,11 +11,12 @@ from reconciler.engine.destinations import Destinations, ResolvedCluster
 from reconciler.engine.installation import Installation
 from reconciler.model.application import Application
 from reconciler.model.ignore import rules_for
-from reconciler.model.objects import digest
+from reconciler.model.objects import Manifest, digest
 from reconciler.model.project import require_unrestricted
 from reconciler.model.settings import Settings
 from reconciler.model.source import Source
 from reconciler.model.spec import NamespaceMetadata, Spec, parse_options
+from reconciler.model.windows import Closed
 from reconciler.sources.context import RenderContext
 from reconciler.sources.results import Resolved
 from reconciler.sources.sources import Sources
@@ -29,6 +30,15 @@ class Scope:
     settings: Settings
     cluster: ResolvedCluster
     sources: Sources
+    repositories: Callable[[], Sequence[Manifest]]
+
+    def closed_window(self, now: float, *, manual: bool, running_since: float | None = None) -> Closed | None:
+        """The sync window that blocks a sync now, if any. `running_since` is the start of one that was let begin."""
+        return None
+
+    def is_excluded(self, group: str, kind: str) -> bool:
+        """Whether `argocd-cm` keeps this kind from being watched, applied or pruned on the app's cluster."""
+        return False
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -42,6 +52,7 @@ class Scope:
             namespace=self.spec.destination.namespace,
             settings=self.settings,
             capabilities=self.cluster.api.capabilities,
+            repositories=self.repositories,
         )
 
     @property
@@ -97,7 +108,7 @@ class Scopes:
     """Opens scopes. One serves a whole process, and needs no Redis."""
 
     def __init__(self, config: Config, control: Cluster) -> None:
-        self.installation = Installation(control, config.namespace)
+        self.installation = Installation(control, config.namespace, config.application_namespaces)
         self.destinations = Destinations(self.installation)
         self.sources = Sources(config.cache_dir, allow_file_repos=config.allow_file_repos)
 
@@ -107,4 +118,11 @@ class Scopes:
         cluster = self.destinations.resolve(spec.destination, not_before)
         require_unrestricted(self.installation.project(spec.project, not_before))
         settings = self.installation.settings(not_before)
-        return Scope(name=app.name, spec=spec, settings=settings, cluster=cluster, sources=self.sources)
+        return Scope(
+            name=app.name,
+            spec=spec,
+            settings=settings,
+            cluster=cluster,
+            sources=self.sources,
+            repositories=partial(self.installation.repositories, not_before),
+        )

@@ -12,6 +12,16 @@ def matches(pattern: str, text: str) -> bool:
     return any(fnmatch.fnmatchcase(text, option) for option in alternatives(pattern))
 
 
+def matches_name(pattern: str, name: str) -> bool:
+    """A glob, or a regular expression between slashes, as lists of namespaces allow."""
+    if len(pattern) > 2 and pattern[0] == pattern[-1] == "/":
+        try:
+            return re.search(pattern[1:-1], name) is not None
+        except re.error:
+            return False
+    return matches(pattern, name)
+
+
 def matches_path(pattern: str, path: str) -> bool:
     """`*` stops at `/`, and `**` crosses it."""
     parts = path.split("/")

@@ -46,6 +46,13 @@ class OperationReport(Report):
     total: int = 0
 
 
+class PauseReport(Report):
+    by: str = ""
+    reason: str = ""
+    until: str
+    fleet: bool = False
+
+
 class AppSummary(Report):
     name: str
     project: str = ""
@@ -66,6 +73,9 @@ class AppSummary(Report):
     conditions: tuple[ConditionReport, ...] = ()
     operation: OperationReport | None = None
     checked_at: str = ""
+    pause: PauseReport | None = None
+    # How many deletions wait for `approve`.
+    awaiting_approval: int = 0
 
 
 class ObjectReport(Report):
@@ -81,6 +91,7 @@ class ResourceReport(ObjectReport):
     message: str = ""
     hook: bool = False
     requires_pruning: bool = False
+    awaiting_approval: bool = False
     wave: int = 0
 
 
@@ -129,6 +140,27 @@ class AppDiff(Report):
     revision: str = ""
     objects: tuple[ObjectDiff, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class FieldDrift(Report):
+    """Values are short JSON text, masked for Secrets. None means absent."""
+
+    path: str
+    desired: str | None = None
+    live: str | None = None
+    manager: str = ""
+
+
+class DriftReport(ObjectReport):
+    """One drift of one object. No `fields` means that the object was deleted."""
+
+    app: str
+    id: str
+    at: str
+    fields: tuple[FieldDrift, ...] = ()
+    healed: bool = False
+    # What we did, in words: "healed", or why not.
+    action: str = ""
 
 
 class Result(Report):

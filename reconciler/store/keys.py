@@ -1,4 +1,4 @@
-"""Every Redis key that we use. The Lua scripts build the same names from PREFIX."""
+"""The Redis keys of queueing. Every other key starts with PREFIX too, from which the Lua scripts build these names."""
 
 PREFIX = "reconciler:1:"
 

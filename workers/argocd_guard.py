@@ -1,0 +1,1 @@
+"""Keeps workers and beat from running beside Argo CD's application controller."""

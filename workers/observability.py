@@ -1,0 +1,1 @@
+"""Metrics and health checks for workers and beat."""
