@@ -1,5 +1,6 @@
 """`reconciler render`, `diff` and `health`: commands on files, which need no Redis and no workers."""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -67,8 +68,10 @@ def diff(files: Files, output: Output = Format.TEXT) -> None:
 def health(files: Files, argocd_cm: SettingsFile = None, output: Output = Format.TEXT) -> None:
     """Judge the health of the objects in a file. Exits 0 whatever the verdict."""
     from reconciler.health.judge import judge
+    from reconciler.live.lua_pool import run_script
+    from reconciler.model.settings import Settings
 
-    settings = read_settings(argocd_cm)
+    settings = replace(read_settings(argocd_cm) or Settings(), run_script=run_script)
     verdicts = []
     for obj in read_objects(files):
         verdict = judge(obj, settings)

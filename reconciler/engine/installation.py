@@ -8,6 +8,7 @@ from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import UnknownKind
 from reconciler.engine.recent import Recent
 from reconciler.errors import AppNotFound, InvalidSpec
+from reconciler.live.lua_pool import run_script
 from reconciler.model import globs
 from reconciler.model.application import GROUP, VERSION, Application, application_key
 from reconciler.model.objects import Manifest, ObjectKey
@@ -83,5 +84,5 @@ class Installation:
     def _read_settings(self) -> Settings:
         data = (self.control.get(ObjectKey("", "ConfigMap", self.namespace, CONFIG_MAP), "v1") or {}).get("data") or {}
         if data != self._parsed.data:
-            self._parsed = Settings(data)
+            self._parsed = Settings(data, run_script)
         return self._parsed

@@ -23,6 +23,10 @@ class Fields:
     def __getitem__(self, name: str) -> "Fields":
         return Fields(self._read(name, dict, "a mapping") or {}, f"{self._place}{name}.")
 
+    @property
+    def raw(self) -> Mapping[str, Any]:
+        return self._data
+
     def has(self, name: str) -> bool:
         return self._data.get(name) is not None
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from reconciler.health import batch, extensions, infrastructure, pods, workloads
+from reconciler.errors import InputError
+from reconciler.health import applications, batch, conventions, extensions, infrastructure, pods, workloads
 from reconciler.health.fields import Fields, Malformed
+from reconciler.health.scripted import scripted
 from reconciler.health.verdicts import progressing, unknown
 from reconciler.model.objects import Manifest
 from reconciler.model.redact import safe_message
@@ -13,7 +15,7 @@ from reconciler.model.verdicts import Health
 HOOK_FINALIZER = "argocd.argoproj.io/hook-finalizer"
 _MESSAGE_LIMIT = 500
 
-Check = Callable[[Fields], Health]
+Check = Callable[[Fields], Health | None]
 
 _BUILT_IN: dict[tuple[str, str], Check] = {
     ("", "PersistentVolumeClaim"): infrastructure.volume_claim,
@@ -25,6 +27,7 @@ _BUILT_IN: dict[tuple[str, str], Check] = {
     ("apps", "Deployment"): workloads.deployment,
     ("apps", "ReplicaSet"): workloads.replica_set,
     ("apps", "StatefulSet"): workloads.stateful_set,
+    ("argoproj.io", "Application"): applications.application,
     ("argoproj.io", "ApplicationSet"): extensions.application_set,
     ("argoproj.io", "Workflow"): batch.workflow,
     ("autoscaling", "HorizontalPodAutoscaler"): infrastructure.autoscaler,
@@ -38,7 +41,10 @@ _BUILT_IN_FOR_HOOKS = {**_BUILT_IN, ("", "Pod"): pods.hook_pod}
 
 
 def judge(obj: Manifest, settings: Settings | None = None, *, hook: bool = False) -> Health | None:
-    """None for a kind that has no health. An object that cannot be read is Unknown, never an exception."""
+    """None for a kind that has no health. A bad object or script is Unknown.
+
+    The only exception is TimedOut, when the machine is too busy to run a script: that says nothing about the object.
+    """
     fields = Fields(obj)
     try:
         metadata = fields["metadata"]
@@ -49,11 +55,16 @@ def judge(obj: Manifest, settings: Settings | None = None, *, hook: bool = False
         if check is None:
             return None
         health = check(fields)
-    except Malformed as error:
+    except (Malformed, InputError) as error:
         return unknown(f"Cannot be judged: {error}")
-    return Health(health.status, safe_message(health.message, _MESSAGE_LIMIT)) if health.message else health
+    if health and health.message:
+        return Health(health.status, safe_message(health.message, _MESSAGE_LIMIT))
+    return health
 
 
 def _choose_check(group: str, kind: str, settings: Settings | None, *, hook: bool) -> Check | None:
-    """The one place that orders checks: any from `settings` belong before the built-in ones, a fallback after."""
-    return (_BUILT_IN_FOR_HOOKS if hook else _BUILT_IN).get((group, kind))
+    """The one place that orders checks: a script, a built-in rule, then the rule for custom resources."""
+    if settings and (script := settings.health_script(group, kind)):
+        return lambda obj: scripted(dict(obj.raw), group, kind, script, settings.run_script)
+    fallback = conventions.custom_resource if conventions.is_custom(group) else None
+    return (_BUILT_IN_FOR_HOOKS if hook else _BUILT_IN).get((group, kind), fallback)

@@ -3,19 +3,41 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
 from reconciler.errors import InputError
-from reconciler.model.base import explain, without_nulls
+from reconciler.model.base import Model, explain, without_nulls
+from reconciler.model.exclusions import Exclusions, KindFilter
 from reconciler.model.ignore import BrokenIgnoreRule, IgnoreRule
+from reconciler.model.scripts import RunScript, Script, choose
+from reconciler.model.selectors import Requirement, from_label_selector
 from reconciler.model.times import parse_duration
 from reconciler.model.tracking import Tracking
 
 CONFIG_MAP = "argocd-cm"
 _CUSTOMIZATIONS = "resource.customizations"
+_TRUE = ("true", "t", "1")
+
+M = TypeVar("M", bound=Model)
+
+
+class _Expression(Model):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class _LabelSelector(Model):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[_Expression, ...] = ()
+
+
+class _GlobalProject(Model):
+    project_name: str
+    label_selector: _LabelSelector = _LabelSelector()
 
 
 @dataclass(frozen=True)
@@ -23,6 +45,8 @@ class Settings:
     """Each setting is read when asked for, so that one bad key stops only what depends on it."""
 
     data: Mapping[str, str] = field(default_factory=dict)
+    # Running Lua takes a process, so whoever reads the settings supplies the means.
+    run_script: RunScript | None = field(default=None, compare=False, repr=False)
 
     def duration(self, key: str, default: float) -> float:
         try:
@@ -63,6 +87,52 @@ class Settings:
     def masked_annotations(self) -> tuple[str, ...]:
         names = self.data.get("resource.sensitive.mask.annotations", "").split(",")
         return tuple(name.strip() for name in names if name.strip())
+
+    @cached_property
+    def exclusions(self) -> Exclusions:
+        return Exclusions(*(self._entries(f"resource.{name}", KindFilter) for name in ("exclusions", "inclusions")))
+
+    @cached_property
+    def global_projects(self) -> tuple[tuple[str, tuple[Requirement, ...]], ...]:
+        """Each global project's name, and the selector of the projects that inherit from it."""
+        entries = self._entries("globalProjects", _GlobalProject)
+        try:
+            return tuple((each.project_name, from_label_selector(each.label_selector.dump())) for each in entries)
+        except InputError as error:
+            raise InputError(f"{CONFIG_MAP}: globalProjects: {error}") from None
+
+    def health_script(self, group: str, kind: str) -> Script | None:
+        if (group, kind) not in self._chosen_scripts:
+            self._chosen_scripts[group, kind] = choose(self._health_scripts, group, kind)
+        return self._chosen_scripts[group, kind]
+
+    @cached_property
+    def _chosen_scripts(self) -> dict[tuple[str, str], Script | None]:
+        return {}
+
+    @cached_property
+    def _health_scripts(self) -> tuple[Script, ...]:
+        open_libs = self.customizations("useOpenLibs", "health.lua.useOpenLibs")
+        return tuple(
+            Script("/".join(filter(None, key)), str(source), str(open_libs.get(key)).strip().lower() in _TRUE)
+            for key, source in self.customizations("health", "health.lua").items()
+            if source and str(source).strip()
+        )
+
+    def _entries(self, key: str, model: type[M]) -> tuple[M, ...]:
+        """A misspelt field is refused: an entry without it would match far more than was meant."""
+        listed = self.structured(key) or []
+        if not isinstance(listed, list):
+            raise InputError(f"{CONFIG_MAP}: {key} must be a list")
+        entries = []
+        for index, raw in enumerate(listed):
+            try:
+                entries.append(model.model_validate(without_nulls(raw)))
+            except ValidationError as error:
+                raise InputError(f"{CONFIG_MAP}: {explain(error, f'{key}[{index}]')}") from None
+            if unknown := next(entries[-1].unknown_fields(f"{key}[{index}]"), None):
+                raise InputError(f"{CONFIG_MAP}: unknown field {unknown}")
+        return tuple(entries)
 
     def customizations(self, split_name: str, combined_name: str) -> dict[tuple[str, str], Any]:
         """One type of customization by (group, kind). Split keys win over the single older key."""

@@ -1,0 +1,38 @@
+"""Lua health checks: which one applies to a kind, and what comes back from running it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from reconciler.model import globs
+from reconciler.model.objects import Manifest
+
+
+@dataclass(frozen=True)
+class Script:
+    # `group/Kind`, or `Kind` for the core group. It may be a glob.
+    pattern: str
+    source: str
+    open_libs: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptResult:
+    # None when the script gave no answer.
+    status: str | None = None
+    message: str = ""
+    # In our words; `detail` is in Lua's, and may quote the object.
+    error: str = ""
+    detail: str = ""
+
+
+RunScript = Callable[[Script, Manifest], ScriptResult]
+
+
+def choose(scripts: Iterable[Script], group: str, kind: str) -> Script | None:
+    """The exact key, or else the wildcard that spells out the most."""
+    name = f"{group}/{kind}" if group else kind
+    return max(
+        (script for script in scripts if globs.matches(script.pattern, name)),
+        key=lambda script: (script.pattern == name, len(script.pattern.replace("*", "")), script.pattern),
+        default=None,
+    )
