@@ -1,17 +1,18 @@
 """Settings of one process, from its environment. Settings of the installation are in `argocd-cm`."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reconciler.errors import InputError
 
 DEFAULT_REDIS_URL = "redis://127.0.0.1:6379/0"
+MAX_SECRET_BYTES = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    redis_url: str
+    redis_url: str = field(repr=False)
     namespace: str
     cache_dir: Path
     # Patterns for the namespaces, beside our own, whose Applications we handle.
@@ -64,6 +65,28 @@ def env_number(name: str, *, default: float) -> float:
     if not 0 < number < float("inf"):
         raise InputError(f"{name} must be a positive number, not {text!r}")
     return number
+
+
+def env_secret(name: str) -> str:
+    """The variable's value, or the content of the file that `NAME_FILE` names, without the newline that ends it."""
+    value, path = os.environ.get(name, ""), os.environ.get(f"{name}_FILE", "").strip()
+    if not path:
+        return value.rstrip("\r\n")
+    if value:
+        raise InputError(f"set {name} or {name}_FILE, not both")
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(MAX_SECRET_BYTES + 1)
+        # PowerShell's `>` writes UTF-16.
+        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        # Not the path: it may be the secret itself, put in the wrong variable.
+        raise InputError(f"cannot read the file that {name}_FILE names: {error.strerror}") from None
+    except UnicodeError:
+        text = ""
+    if len(content) > MAX_SECRET_BYTES or len(text.strip().splitlines()) != 1:
+        raise InputError(f"{name}_FILE must name a file with one line of text, of at most {MAX_SECRET_BYTES} bytes")
+    return text.strip("\r\n")
 
 
 def _announced_redis_url() -> str:

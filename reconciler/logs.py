@@ -2,13 +2,17 @@
 
 import logging
 import os
+import re
 import sys
+import threading
 from typing import Any
 
 import structlog
 
 from reconciler.errors import InputError
 from reconciler.model.redact import redact
+
+_IN_QUERY = re.compile(r"(?<=[?&]password=)[^&\s'\"\\]+")
 
 
 def configure(level: int | str | None = None) -> None:
@@ -24,7 +28,6 @@ def configure(level: int | str | None = None) -> None:
         structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
         # Plain tracebacks: one that showed local variables would show Secrets.
         structlog.processors.format_exc_info,
-        _redacted,
     ]
     renderer = (
         structlog.processors.JSONRenderer()
@@ -32,8 +35,10 @@ def configure(level: int | str | None = None) -> None:
         else structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), timestamp_key="time", repr_native_str=True)
     )
     handler = logging.StreamHandler(sys.__stderr__)
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    handler.setFormatter(_Formatter(processor=renderer, foreign_pre_chain=shared))
     logging.basicConfig(handlers=[handler], level=level, force=True)
+    logging.captureWarnings(True)
+    threading.excepthook = _thread_failed
     if logging.getLogger().level > logging.DEBUG:
         # We log each task's outcome ourselves, with its app.
         for name in ("celery.app.trace", "celery.worker.strategy"):
@@ -48,7 +53,15 @@ def configure(level: int | str | None = None) -> None:
     )
 
 
-def _redacted(_logger: object, _method: str, event: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: redact(value) if isinstance(value, str) and "://" in value else value for name, value in event.items()
-    }
+class _Formatter(structlog.stdlib.ProcessorFormatter):
+    """Redacts the finished line, so that a URL inside a list, an exception or a library's message is covered too."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = super().format(record)
+        return _IN_QUERY.sub("**", redact(line)) if "://" in line else line
+
+
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_type is not SystemExit:
+        thread = failure.thread.name if failure.thread else ""
+        structlog.get_logger().error("a thread ended with an error", thread=thread, exc_info=failure.exc_value)

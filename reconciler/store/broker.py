@@ -5,11 +5,16 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from celery import Celery
+from celery.app.amqp import AMQP
+from kombu import Connection
 
-from reconciler.store.connection import SOCKET_TIMEOUT
+from reconciler.store.connection import SOCKET_OPTIONS, SOCKET_TIMEOUT, sentinel_options
+from reconciler.store.endpoint import endpoint
 
 RECONCILE_TASK = "reconciler.reconcile"
 QUERY_TASK = "reconciler.query"
+
+_RECONNECT_PAUSES = {"interval_start": 1, "interval_step": 1, "interval_max": 3}
 
 
 class Lane(IntEnum):
@@ -31,17 +36,46 @@ class Message(NamedTuple):
     reason: str
 
 
+class _Connection(Connection):  # type: ignore[misc]
+    """Keeps passwords out of URLs and reports, which Celery logs and sends through Redis to Flower."""
+
+    def switch(self, url: str) -> None:
+        """Moving on to the next Sentinel would forget a login that is not in its URL."""
+        login: tuple[Any, Any] = self.userid, self.password
+        super().switch(url)
+        self.userid: Any = login[0]
+        self.password: Any = login[1]
+
+    def info(self) -> dict[str, Any]:
+        options = {name: value for name, value in self.transport_options.items() if name != "sentinel_kwargs"}
+        return {**super().info(), "password": None, "transport_options": options}
+
+    def ensure_connection(self, *args: Any, **kwargs: Any) -> Any:
+        """By default a worker would stay away for up to 30 s after Redis is back."""
+        return super().ensure_connection(*args, **{**_RECONNECT_PAUSES, **kwargs})
+
+
+class _Amqp(AMQP):  # type: ignore[misc]
+    Connection = _Connection
+
+
 def celery_app(redis_url: str) -> Celery:
-    app = Celery("reconciler", set_as_current=False)
+    place = endpoint(redis_url)
+    scheme = "sentinel" if place.master_name else "redis"
+    sentinel = {"master_name": place.master_name, "sentinel_kwargs": sentinel_options(place)}
+    app = Celery("reconciler", set_as_current=False, amqp=_Amqp)
     app.conf.update(
-        broker_url=redis_url,
+        # Never rediss://, with which kombu would drop our TLS options and verify nothing.
+        broker_url=";".join(f"{scheme}://{address}/{place.db}" for address in place.addresses),
+        broker_use_ssl=dict(place.tls) or False,
+        broker_user=place.username or None,
+        broker_password=place.password or None,
         broker_connection_timeout=SOCKET_TIMEOUT,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={
-            "socket_timeout": SOCKET_TIMEOUT,
-            "socket_connect_timeout": SOCKET_TIMEOUT,
-            "socket_keepalive": True,
+            **SOCKET_OPTIONS,
+            **(sentinel if place.master_name else {}),
             "priority_steps": [0],
             "max_retries": 1,
             "interval_start": 0,
