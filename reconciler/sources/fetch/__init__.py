@@ -1,0 +1,1 @@
+"""Helm repositories, OCI registries and plain URLs, and the HTTP client that Git shares with them."""
