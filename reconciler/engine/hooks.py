@@ -8,7 +8,7 @@ from reconciler.engine.record import Record
 from reconciler.engine.writer import Writer
 from reconciler.model import marks
 from reconciler.model.application import OUR_PREFIX
-from reconciler.model.objects import ObjectKey, annotations_of
+from reconciler.model.objects import ObjectKey, annotations_of, digest
 from reconciler.model.verdicts import Health, HealthState
 from reconciler.sync import pruning
 from reconciler.sync.desired import Desired, Wanted
@@ -16,6 +16,8 @@ from reconciler.sync.steps import SYNCED, Halt, NotOurs, Waiting
 
 RUN_MARK = f"{OUR_PREFIX}hook-run"
 RUNNING, SUCCEEDED, FAILED = "Running", "Succeeded", "Failed"
+# A Job's name becomes a label of its Pods.
+LONGEST_NAME = 63
 
 
 def named(hook: Wanted, desired: Desired, phase: str, started: float) -> Wanted:
@@ -24,7 +26,10 @@ def named(hook: Wanted, desired: Desired, phase: str, started: float) -> Wanted:
         return hook
     revision = desired.revisions[0].rpartition(":")[2][:7] if len(desired.revisions) == 1 else ""
     suffix = "".join(c if c.isalnum() else "-" for c in f"{revision}-{phase}-{started:.0f}".lower())
-    metadata = {**hook.manifest["metadata"], "name": hook.manifest["metadata"]["generateName"] + suffix}
+    prefix = str(hook.manifest["metadata"]["generateName"])
+    if len(prefix + suffix) > LONGEST_NAME:
+        prefix = f"{prefix[: LONGEST_NAME - len(suffix) - 6]}{digest(prefix)[:5]}-"
+    metadata = {**hook.manifest["metadata"], "name": prefix + suffix}
     manifest = desired.placement.tracking.stamped(
         {**hook.manifest, "metadata": metadata}, desired.placement.app, desired.placement.namespace
     )
@@ -37,9 +42,9 @@ def launch(writer: Writer, hook: Wanted, mark: str, propagation: str) -> Waiting
     seen = writer.live.seen[hook.key]
     if current and annotations_of(current).get(RUN_MARK) == mark:
         return None
-    if seen and _is_recreated(hook, has_result=seen.health is not None):
-        if not pruning.is_ours(writer.scope.name, hook.key, seen):
-            raise Halt("refused", f"hook {hook.key} cannot run: an object of that name exists, and is not this app's")
+    if obstacle := obstacle_to(writer, hook):
+        raise Halt("refused", obstacle)
+    if seen and (seen.terminating or _is_recreated(hook, has_result=seen.health is not None)):
         remove(writer, hook.key, hook.version, propagation)
         if writer.live.seen[hook.key]:
             return Waiting(f"waiting for the previous {hook.key} to be deleted")
@@ -47,11 +52,23 @@ def launch(writer: Writer, hook: Wanted, mark: str, propagation: str) -> Waiting
     marked = {
         **metadata,
         "annotations": {**annotations_of(hook.manifest), RUN_MARK: mark},
-        "finalizers": [*metadata.get("finalizers", ()), marks.HOOK_FINALIZER],
     }
+    if not hook.key.is_crd:  # A CRD has no mark of ours, so a finalizer left on it would never be found.
+        marked["finalizers"] = list(dict.fromkeys([*(metadata.get("finalizers") or ()), marks.HOOK_FINALIZER]))
     handling = Handling(validate=writer.scope.handling(hook).validate)
     writer.apply(replace(hook, manifest={**hook.manifest, "metadata": marked}), handling, may_take=True)
     return None
+
+
+def obstacle_to(writer: Writer, hook: Wanted) -> str:
+    """Why the hook cannot run, if it would have to delete something that is not ours."""
+    writer.live.load_from_cluster({hook.key: hook.version})
+    seen = writer.live.seen[hook.key]
+    if not seen or seen.terminating or pruning.is_ours(writer.scope.name, hook.key, seen):
+        return ""
+    if not _is_recreated(hook, has_result=seen.health is not None):
+        return ""
+    return f"hook {hook.key} cannot run: an object of that name exists, and is not this app's"
 
 
 def progress(writer: Writer, key: ObjectKey, version: str) -> tuple[str, str]:
@@ -96,13 +113,18 @@ class SyncHooks:
         self._record.report(hook.key, hook.version, phase, SYNCED, "started", hook_type=phase, hook_phase=RUNNING)
         return None
 
-    def outcome(self, hook: Wanted, phase: str) -> tuple[str, str]:
-        result = self._record.results[hook.key, phase]
+    def outcome(self, key: ObjectKey, phase: str) -> tuple[str, str]:
+        result = self._record.results[key, phase]
         if result.hook_phase == RUNNING:
-            state, message = progress(self._writer, hook.key, hook.version)
-            self._record.report(hook.key, hook.version, phase, SYNCED, message, hook_type=phase, hook_phase=state)
-            result = self._record.results[hook.key, phase]
+            state, message = progress(self._writer, key, result.version)
+            self._record.report(key, result.version, phase, SYNCED, message, hook_type=phase, hook_phase=state)
+            result = self._record.results[key, phase]
         return result.hook_phase, result.message
+
+    def still_running(self) -> list[str]:
+        """A sync that has failed lets these end: cutting off a migration does more harm than waiting for it."""
+        started = [(key, phase) for (key, phase), result in self._record.results.items() if result.hook_type]
+        return [f"hook {key}" for key, phase in started if self.outcome(key, phase)[0] == RUNNING]
 
     def clean_up(self, *, succeeded: bool) -> None:
         """Delete policies follow the whole operation's outcome, so that a PreSync account lasts through PostSync."""

@@ -17,7 +17,7 @@ def awaited(
     failed_hooks: list[str] = []
     for task in stage.tasks:
         if task.hook and (task.wanted.key, phase) in record.results:
-            state, message = sync_hooks.outcome(task.wanted, phase)
+            state, message = sync_hooks.outcome(task.wanted.key, phase)
             if state == hooks.RUNNING:
                 running.append(f"hook {task.wanted.key}")
             elif state == hooks.FAILED:
@@ -46,6 +46,8 @@ def _unready(stage: Stage, writer: Writer, record: Record, *, only_changed: bool
             continue
         if (seen := writer.live.seen[key]) is None:
             broken.append(f"{key} was deleted while the sync waited for it")
+        elif seen.uid == record.app.uid:
+            continue  # An app that manages itself would wait for its own sync.
         elif seen.health_status == HealthState.DEGRADED:
             broken.append(f"{key} is Degraded: {seen.health_message}")
         elif seen.health_status not in (None, HealthState.HEALTHY):

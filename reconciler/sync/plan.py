@@ -89,6 +89,14 @@ def plan(
     ]
 
 
+def in_waves(hooks: Iterable[Wanted]) -> list[list[Wanted]]:
+    """The order of delete hooks, which run outside any sync."""
+    waves: dict[int, list[Wanted]] = defaultdict(list)
+    for hook in sorted(hooks, key=lambda hook: (hook.wave, kind_order(hook.key))):
+        waves[hook.wave].append(hook)
+    return list(waves.values())
+
+
 def prune_position(seen: Seen, prune_waves: Sequence[int], options: Mapping[str, str]) -> Position:
     """What was made last goes first: waves are mirrored among those that hold prunes."""
     if (seen.options.get("PruneLast") or options.get("PruneLast")) == "true" or seen.wave not in prune_waves:
