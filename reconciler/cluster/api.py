@@ -1,6 +1,7 @@
 """One cluster, for any kind of object. Safe to share between threads."""
 
 import builtins
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -35,6 +36,16 @@ class Cluster:
         self._transport = Transport(connection, timeout, observer)
         self._discovery = Discovery(self._transport)
         self.server = self._transport.server
+        self.connection = connection
+        self.timeout = timeout
+
+    def variant(self, *, timeout: float | None = None, observer: Observer | None = None) -> "Cluster":
+        """A client that shares our sign-in and connections, with another deadline or observer."""
+        other = copy.copy(self)
+        other.timeout = timeout or self.timeout
+        other._transport = self._transport.variant(other.timeout, observer)
+        other._discovery = Discovery(other._transport)
+        return other
 
     def close(self) -> None:
         """Drop idle connections. The cluster stays usable."""

@@ -55,7 +55,8 @@ def from_plugin(plugin: Mapping[str, Any], cluster: Mapping[str, Any], timeout: 
     except subprocess.TimeoutExpired:
         raise ClusterUnreachable(f"{name} did not answer in time") from None
     except OSError as error:
-        raise ClusterUnreachable(f"cannot run {name}: {error.strerror}") from None
+        hint = f". {' '.join(str(plugin['installHint']).split())[:300]}" if plugin.get("installHint") else ""
+        raise ClusterUnreachable(f"cannot run {name}: {error.strerror}{hint}") from None
     if done.returncode:
         # Its output may hold a credential, and this message ends up in an Application's status.
         raise ClusterUnreachable(f"{name} exited with {done.returncode}; run it by hand to see why")

@@ -1,11 +1,12 @@
 """JSON over HTTP to one API server: signing in, deadlines, and turning failures into our errors."""
 
+import copy
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 from urllib.parse import urlencode
@@ -35,14 +36,24 @@ class _Session:
     pool: urllib3.PoolManager
 
 
+@dataclass
+class _SignIn:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    session: _Session | None = None
+
+
 class Transport:
     def __init__(self, connection: Connection, timeout: float, observer: Observer | None) -> None:
         self.server = redact(connection.server).rstrip("/")
         self._connection = connection
         self._timeout = timeout
         self._observer: Observer = observer or (lambda method, path: nullcontext())
-        self._lock = threading.Lock()
-        self._session: _Session | None = None
+        self._sign_in = _SignIn()
+
+    def variant(self, timeout: float, observer: Observer | None) -> "Transport":
+        other = copy.copy(self)
+        other._timeout, other._observer = timeout, observer or self._observer
+        return other
 
     def request(
         self,
@@ -76,8 +87,8 @@ class Transport:
                 response.release_conn()
 
     def close(self) -> None:
-        if self._session:
-            self._session.pool.clear()
+        if self._sign_in.session:
+            self._sign_in.session.pool.clear()
 
     def _url(self, path: str, query: Query | None) -> str:
         given = {name: value for name, value in (query or {}).items() if value not in ("", None)}
@@ -98,17 +109,17 @@ class Transport:
         return response
 
     def _signed_in(self, deadline: Deadline, refused: _Session | None = None) -> _Session:
-        seen = self._session
+        seen = self._sign_in.session
         if seen and seen is not refused and time.time() < seen.credentials.expires_at:
             return seen
-        if not self._lock.acquire(timeout=deadline.remaining()):
+        if not self._sign_in.lock.acquire(timeout=deadline.remaining()):
             raise TimeoutError
         try:
-            if self._session is None or self._session is seen:
-                self._session = self._renewed(seen, self._connection.credentials(deadline.remaining()))
-            return self._session
+            if self._sign_in.session is None or self._sign_in.session is seen:
+                self._sign_in.session = self._renewed(seen, self._connection.credentials(deadline.remaining()))
+            return self._sign_in.session
         finally:
-            self._lock.release()
+            self._sign_in.lock.release()
 
     def _renewed(self, old: _Session | None, credentials: Credentials) -> _Session:
         if not (credentials.authorization.isascii() and credentials.authorization.isprintable()):

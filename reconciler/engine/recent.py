@@ -13,9 +13,10 @@ T = TypeVar("T")
 class Recent(Generic[T]):
     """A value that is read again when too old. A failure is shared too, so that an outage costs one timeout."""
 
-    def __init__(self, read: Callable[[], T], max_age: float) -> None:
+    def __init__(self, read: Callable[[], T], max_age: float, *, failure_age: float | None = None) -> None:
         self._read = read
         self._max_age = max_age
+        self._failure_age = failure_age or max_age
         self._lock = threading.Lock()
         self._last: tuple[float, float, T | ReconcilerError] | None = None
 
@@ -31,10 +32,11 @@ class Recent(Generic[T]):
 
     def _usable(self, not_before: float) -> tuple[float, float, T | ReconcilerError] | None:
         last = self._last
-        if last is None or time.time() - last[1] > self._max_age:
+        if last is None:
             return None
         began, ended, value = last
-        return last if (ended if isinstance(value, ReconcilerError) else began) >= not_before else None
+        as_of, max_age = (ended, self._failure_age) if isinstance(value, ReconcilerError) else (began, self._max_age)
+        return last if as_of >= not_before and time.time() - ended <= max_age else None
 
     def _refresh(self) -> tuple[float, float, T | ReconcilerError]:
         began = time.time()
