@@ -1,5 +1,6 @@
 """What a worker reads from the control cluster."""
 
+import base64
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,8 +12,11 @@ from reconciler.errors import AppNotFound, InvalidSpec
 from reconciler.live.lua_pool import run_script
 from reconciler.model import globs
 from reconciler.model.application import GROUP, VERSION, Application, application_key
-from reconciler.model.objects import Manifest, ObjectKey
+from reconciler.model.objects import Manifest, ObjectKey, labels_of
+from reconciler.model.project import Project, parse_project
+from reconciler.model.selectors import selects
 from reconciler.model.settings import CONFIG_MAP, Settings
+from reconciler.model.urls import normal_url
 
 # Under load, settings are read once in this long. A change made before a task was asked for is always seen.
 MAX_AGE_SECONDS = 2.0
@@ -30,6 +34,7 @@ class Installation:
         self._parsed = Settings()
         self._settings = Recent(self._read_settings, MAX_AGE_SECONDS)
         self._projects: dict[str, Recent[Manifest | None]] = {}
+        self._parsed_projects: dict[str, tuple[str, Project | str]] = {}
 
     def handles(self, namespace: str) -> bool:
         return namespace == self.namespace or any(globs.matches_name(p, namespace) for p in self.other_namespaces)
@@ -71,9 +76,41 @@ class Installation:
         advice = "; `reconciler install` creates it" if name == "default" else ""
         raise InvalidSpec(f"project {name} does not exist in namespace {self.namespace}{advice}")
 
+    def rules(self, name: str, not_before: float) -> Project:
+        """A project with all that it inherits from global ones. Raises InvalidSpec."""
+        project = self._parsed_project(name, not_before)
+        for other, selector in self.settings(not_before).global_projects:
+            if other != name and selects(selector, project.labels):
+                try:
+                    project = project.inheriting(self._parsed_project(other, not_before))
+                except InvalidSpec as error:
+                    raise InvalidSpec(f"project {name} inherits through globalProjects, but {error}") from None
+        return project
+
+    def repositories_of(self, project: str, not_before: float) -> frozenset[str]:
+        """The normal URLs of the `repository` Secrets that name this project."""
+        return frozenset(
+            normal_url(_decoded(secret, "url"))
+            for secret in self.repositories(not_before)
+            if labels_of(secret).get(SECRET_TYPE) == "repository" and _decoded(secret, "project") == project
+        )
+
     def repositories(self, not_before: float) -> list[Manifest]:
         """The `repository` and `repo-creds` Secrets, and the ConfigMaps of SSH hosts and certificates."""
         return self._repositories.get(not_before)
+
+    def _parsed_project(self, name: str, not_before: float) -> Project:
+        manifest = self.project(name, not_before)
+        version, known = manifest["metadata"]["resourceVersion"], self._parsed_projects.get(name)
+        if known is None or known[0] != version:
+            try:
+                known = (version, parse_project(manifest))
+            except InvalidSpec as error:
+                known = (version, str(error))
+            self._parsed_projects[name] = known
+        if isinstance(known[1], str):
+            raise InvalidSpec(known[1])
+        return known[1]
 
     def _read_repositories(self) -> list[Manifest]:
         selector = f"{SECRET_TYPE} in (repository,repo-creds)"
@@ -86,3 +123,7 @@ class Installation:
         if data != self._parsed.data:
             self._parsed = Settings(data, run_script)
         return self._parsed
+
+
+def _decoded(secret: Manifest, name: str) -> str:
+    return base64.b64decode((secret.get("data") or {}).get(name) or "").decode(errors="replace").strip()

@@ -9,14 +9,16 @@ from reconciler.config import Config
 from reconciler.diff.rules import Handling
 from reconciler.engine.destinations import Destinations, ResolvedCluster
 from reconciler.engine.installation import Installation
+from reconciler.engine.permissions import Permissions
+from reconciler.engine.untracked import Untracked
+from reconciler.errors import InvalidSpec
 from reconciler.model.application import Application
 from reconciler.model.ignore import rules_for
-from reconciler.model.objects import Manifest, digest
-from reconciler.model.project import require_unrestricted
+from reconciler.model.objects import Manifest, ObjectKey, digest
 from reconciler.model.settings import Settings
 from reconciler.model.source import Source
 from reconciler.model.spec import NamespaceMetadata, Spec, parse_options
-from reconciler.model.windows import Closed
+from reconciler.model.windows import Closed, closed
 from reconciler.sources.context import RenderContext
 from reconciler.sources.results import Resolved
 from reconciler.sources.sources import Sources
@@ -29,16 +31,23 @@ class Scope:
     spec: Spec
     settings: Settings
     cluster: ResolvedCluster
+    permissions: Permissions
     sources: Sources
     repositories: Callable[[], Sequence[Manifest]]
 
     def closed_window(self, now: float, *, manual: bool, running_since: float | None = None) -> Closed | None:
         """The sync window that blocks a sync now, if any. `running_since` is the start of one that was let begin."""
-        return None
+        project, bare_name = self.permissions.project, self.name.rpartition("_")[2]
+        windows = [each for each in project.spec.sync_windows if each.applies_to(bare_name, self.spec.destination)]
+        return closed(windows, project.name, now, manual=manual, running_since=running_since)
 
     def is_excluded(self, group: str, kind: str) -> bool:
         """Whether `argocd-cm` keeps this kind from being watched, applied or pruned on the app's cluster."""
-        return False
+        return self.settings.exclusions.excludes(group, kind, self.cluster.server)
+
+    def off_limits(self, key: ObjectKey) -> str:
+        """Why the app must leave this object alone, or ""."""
+        return "its kind is excluded" if self.is_excluded(key.group, key.kind) else self.permissions.forbids(key)
 
     @cached_property
     def options(self) -> dict[str, str]:
@@ -53,6 +62,7 @@ class Scope:
             settings=self.settings,
             capabilities=self.cluster.api.capabilities,
             repositories=self.repositories,
+            permits_repo=self.permissions.permits_repo,
         )
 
     @property
@@ -61,9 +71,12 @@ class Scope:
         return self.spec.sync_policy.managed_namespace_metadata if creates else None
 
     def resolve(self, sources: Sequence[Source], not_before: float) -> list[Resolved]:
+        self.permissions.require_sources(sources)
         return [self.sources.resolve(source, self.render_context, not_before=not_before) for source in sources]
 
     def render(self, sources: Sequence[Source], revisions: Sequence[str], *, fresh: bool = False) -> Desired:
+        """Raises InvalidSpec if the project forbids a source, an object or a hook."""
+        self.permissions.require_sources(sources)
         rendered = self.sources.render(sources, revisions, self.render_context, fresh=fresh)
         placement = Placement(
             app=self.name,
@@ -71,9 +84,10 @@ class Scope:
             namespace=self.spec.destination.namespace,
             tracking=self.settings.tracking,
             is_namespaced=self._is_namespaced,
+            is_excluded=self.is_excluded,
             namespace_metadata=digest(self.namespace_metadata.dump()) if self.namespace_metadata else "",
         )
-        return prepare(
+        desired = prepare(
             rendered.objects,
             rendered.volatile,
             placement,
@@ -82,6 +96,8 @@ class Scope:
             source_types=rendered.source_types,
             notes=rendered.notes,
         )
+        self.permissions.require_desired(desired)
+        return desired
 
     def render_latest(self, sources: Sequence[Source], not_before: float) -> Desired:
         return self.render(sources, [resolved.revision for resolved in self.resolve(sources, not_before)])
@@ -110,19 +126,35 @@ class Scopes:
     def __init__(self, config: Config, control: Cluster) -> None:
         self.installation = Installation(control, config.namespace, config.application_namespaces)
         self.destinations = Destinations(self.installation)
+        self.untracked = Untracked(self.installation)
         self.sources = Sources(config.cache_dir, allow_file_repos=config.allow_file_repos)
 
     def open(self, app: Application, not_before: float, spec: Spec | None = None) -> Scope:
         """Raises InvalidSpec for an app that must not be reconciled as it stands."""
         spec = spec or app.spec
         cluster = self.destinations.resolve(spec.destination, not_before)
-        require_unrestricted(self.installation.project(spec.project, not_before))
         settings = self.installation.settings(not_before)
+        project = self.installation.rules(spec.project, not_before)
+        home = app.key.namespace
+        if home != self.installation.namespace and not project.admits_apps_from(home):
+            raise InvalidSpec(f"project {project.name} does not list namespace {home} in sourceNamespaces")
+        permissions = Permissions(
+            project=project,
+            cluster=cluster,
+            namespace=spec.destination.namespace,
+            own_repositories=partial(self.installation.repositories_of, project.name, not_before),
+        )
+        permissions.require_no_impersonation(settings)
+        # An app that is being deleted has no source. It may go, leaving behind whatever it may not touch.
+        if spec.all_sources:
+            permissions.require_destination()
+            permissions.require_sources(spec.all_sources)
         return Scope(
             name=app.name,
             spec=spec,
             settings=settings,
             cluster=cluster,
+            permissions=permissions,
             sources=self.sources,
             repositories=partial(self.installation.repositories, not_before),
         )

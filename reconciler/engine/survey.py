@@ -1,11 +1,14 @@
 """Compares a desired state with the cluster."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from reconciler.cluster.errors import Forbidden
 from reconciler.engine.live_state import LiveState
 from reconciler.engine.scope import Scope
+from reconciler.errors import InvalidSpec
 from reconciler.model.memo import Seen, Verdict
 from reconciler.model.objects import ObjectKey
 from reconciler.sync import pruning
@@ -31,7 +34,12 @@ class Survey:
 
 def survey(scope: Scope, live: LiveState, desired: Desired, inventory: Mapping[ObjectKey, str]) -> Survey:
     """Complete, or an error. Asking again after a sync costs nothing for objects that it left alone."""
+    for key in {*inventory, *live.seen} - desired.objects.keys():
+        if scope.off_limits(key):
+            live.note(key, None)  # Invisible from here on: not read, not pruned and not counted.
     live.load({**inventory, **desired.versions})
+    # For its refusal, which so becomes the app's condition before any sync begins.
+    namespace_to_create(scope, live, desired, scope.options)
     verdicts = {}
     for key, wanted in desired.objects.items():
         seen = live.seen[key]
@@ -39,3 +47,26 @@ def survey(scope: Scope, live: LiveState, desired: Desired, inventory: Mapping[O
     # An object that has become a hook, or is now marked Skip, is still in Git.
     in_git = {*desired.objects, *(hook.key for hook in desired.hooks)}
     return Survey(desired, verdicts, pruning.extraneous(scope.name, live.seen, in_git))
+
+
+def namespace_to_create(
+    scope: Scope, live: LiveState, desired: Desired, options: Mapping[str, str]
+) -> ObjectKey | None:
+    """The destination namespace, where `CreateNamespace=true` makes it our business.
+
+    Raises InvalidSpec if it would have to be written and may not be.
+    """
+    key = ObjectKey("", "Namespace", "", scope.spec.destination.namespace)
+    if options.get("CreateNamespace") != "true" or not key.name or key in desired.objects:
+        return None
+    if not (reason := scope.permissions.forbids(key)):
+        return key
+    with suppress(Forbidden):  # Credentials that are bound to namespaces cannot ask, and the apply will tell.
+        if scope.namespace_metadata or not namespace_exists(scope, live, key):
+            raise InvalidSpec(f"CreateNamespace=true would write {key}: {reason}")
+    return None
+
+
+def namespace_exists(scope: Scope, live: LiveState, key: ObjectKey) -> bool:
+    occupied = any(seen and inside.namespace == key.name for inside, seen in live.seen.items())
+    return occupied or scope.cluster.api.get(key, "v1") is not None

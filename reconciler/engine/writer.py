@@ -10,6 +10,7 @@ from reconciler.diff.rules import Handling
 from reconciler.engine.claims import Claims
 from reconciler.engine.live_state import LiveState
 from reconciler.engine.scope import Scope
+from reconciler.engine.survey import namespace_exists, namespace_to_create
 from reconciler.live.apply import apply_object
 from reconciler.model import marks
 from reconciler.model.memo import Seen
@@ -52,6 +53,7 @@ class Writer:
         reasons = {
             key: f"{option}=false" for key, seen in doomed.items() if pruning.policy(option, seen, options) == "false"
         }
+        reasons |= {key: reason for key in doomed if (reason := self.scope.off_limits(key))}
         rest = [key for key in doomed if key not in reasons]
         sources = desired.sources if desired else ()
         for key, app in self._claims.wanted_elsewhere(self.scope, rest, sources, self.not_before).items():
@@ -72,6 +74,7 @@ class Writer:
 
     def apply(self, wanted: Wanted, handling: Handling, *, may_take: bool) -> None:
         """Raises NotOurs for an object that another app holds, unless `may_take`."""
+        self.scope.permissions.require_objects([wanted.key])
         tracking = self.scope.settings.tracking
 
         def guard(current: Manifest | None) -> None:
@@ -91,6 +94,8 @@ class Writer:
 
     def delete(self, key: ObjectKey, version: str, propagation: str, *, allowed: Callable[[Seen], bool]) -> None:
         """Delete the object only as it stands now: ours, and `allowed`. Raises NotOurs otherwise."""
+        if reason := self.scope.off_limits(key):
+            raise NotOurs(reason)
         for attempt in range(CONFLICT_RETRIES):
             self.live.reread(key, version)
             seen = self.live.seen[key]
@@ -123,13 +128,10 @@ class Writer:
                 self._api.patch(key, patch, version=version)
 
     def namespace_to_create(self, desired: Desired, options: Mapping[str, str]) -> ObjectKey | None:
-        """The destination namespace, where `CreateNamespace=true` makes it our business."""
-        key = ObjectKey("", "Namespace", "", self.scope.spec.destination.namespace)
-        return key if options.get("CreateNamespace") == "true" and key.name and key not in desired.objects else None
+        return namespace_to_create(self.scope, self.live, desired, options)
 
     def namespace_exists(self, key: ObjectKey) -> bool:
-        occupied = any(seen and inside.namespace == key.name for inside, seen in self.live.seen.items())
-        return occupied or self._api.get(key, "v1") is not None
+        return namespace_exists(self.scope, self.live, key)
 
     def ensure_namespace(self, key: ObjectKey) -> None:
         """The namespace gets no tracking mark, so it is never pruned."""

@@ -1,24 +1,176 @@
 """An AppProject: what its apps may deploy, from where and to where."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+
 from reconciler.errors import InvalidSpec
-from reconciler.model.objects import Manifest
+from reconciler.model import globs
+from reconciler.model.base import Model, explain, without_nulls
+from reconciler.model.objects import Manifest, ObjectKey, labels_of
+from reconciler.model.redact import redact
+from reconciler.model.urls import normal_url
+from reconciler.model.windows import Window
 
-_EVERY_KIND = {"group": "*", "kind": "*"}
-_HARMLESS = {"description", "roles", "sourceRepos", "destinations", "clusterResourceWhitelist", "sourceNamespaces"}
+_INHERITED = (
+    "source_repos",
+    "destinations",
+    "cluster_resource_whitelist",
+    "cluster_resource_blacklist",
+    "namespace_resource_whitelist",
+    "namespace_resource_blacklist",
+    "sync_windows",
+)
 
 
-def require_unrestricted(project: Manifest) -> None:
-    """A restriction that is not enforced must block the app, not be ignored."""
-    spec = project.get("spec") or {}
-    repositories = spec.get("sourceRepos") or []
-    destinations = spec.get("destinations") or []
-    restricts = {
-        "sourceRepos": "*" not in repositories or any(pattern.startswith("!") for pattern in repositories),
-        "destinations": not destinations
-        or any(entry.get("namespace") != "*" or set(entry.values()) - {""} != {"*"} for entry in destinations),
-        "clusterResourceWhitelist": _EVERY_KIND not in (spec.get("clusterResourceWhitelist") or []),
-        "namespaceResourceWhitelist": _EVERY_KIND not in spec.get("namespaceResourceWhitelist", [_EVERY_KIND]),
+class KindRule(Model):
+    group: str = ""
+    kind: str
+
+    def covers(self, key: ObjectKey) -> bool:
+        return fnmatchcase(key.kind, self.kind) and fnmatchcase(key.group, self.group)
+
+
+class NamedKindRule(KindRule):
+    name: str = ""
+
+    def covers(self, key: ObjectKey) -> bool:
+        return super().covers(key) and (not self.name or fnmatchcase(key.name, self.name))
+
+
+class OrphanRule(Model):
+    group: str = ""
+    kind: str = ""
+    name: str = ""
+
+    def covers(self, key: ObjectKey) -> bool:
+        pairs = ((self.group, key.group), (self.kind or "*", key.kind), (self.name or "*", key.name))
+        return all(globs.matches(*pair) for pair in pairs)
+
+
+class OrphanedResources(Model):
+    warn: bool = False
+    ignore: tuple[OrphanRule, ...] = ()
+
+
+class DestinationRule(Model):
+    server: str = ""
+    name: str = ""
+    namespace: str = ""
+
+    def verdict(self, server: str, name: str, namespace: str) -> bool | None:
+        """True allows, False vetoes, and None leaves it to the other entries."""
+        by_server, by_name = _fits(self.server.rstrip("/"), server.rstrip("/")), bool(name) and _fits(self.name, name)
+        in_namespace = _fits(self.namespace, namespace)
+        if (by_server or by_name) and in_namespace:
+            return True
+        vetoes = (
+            self.name.startswith("!") and not by_name,
+            self.server.startswith("!") and not by_server and in_namespace,
+            self.namespace.startswith("!") and not in_namespace and by_server,
+        )
+        return False if any(vetoes) else None
+
+
+class ProjectSpec(Model):
+    description: str = ""
+    source_repos: tuple[str, ...] = ()
+    source_namespaces: tuple[str, ...] = ()
+    destinations: tuple[DestinationRule, ...] = ()
+    permit_only_project_scoped_clusters: bool = False
+    cluster_resource_whitelist: tuple[NamedKindRule, ...] = ()
+    cluster_resource_blacklist: tuple[NamedKindRule, ...] = ()
+    # Absent allows every kind, and empty allows none.
+    namespace_resource_whitelist: tuple[KindRule, ...] | None = None
+    namespace_resource_blacklist: tuple[KindRule, ...] = ()
+    sync_windows: tuple[Window, ...] = ()
+    orphaned_resources: OrphanedResources = OrphanedResources()
+    # Rights in Argo CD's API, which we do not have.
+    roles: Any = None
+    # Not enforced, so they block.
+    signature_keys: Any = None
+    source_integrity: Any = None
+    destination_service_accounts: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    name: str
+    spec: ProjectSpec
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    def inheriting(self, other: "Project") -> "Project":
+        """With a global project's lists after its own."""
+        pairs = ((name, getattr(self.spec, name), getattr(other.spec, name)) for name in _INHERITED)
+        lists = {name: (*(own or ()), *added) for name, own, added in pairs if added is not None}
+        return replace(self, spec=self.spec.changed(**lists))
+
+    def admits_apps_from(self, namespace: str) -> bool:
+        return any(globs.matches_name(pattern, namespace) for pattern in self.spec.source_namespaces)
+
+    def allows_repository(self, url: str) -> bool:
+        """Whether `sourceRepos` names it. A list of denials alone names everything; see `denies_repository`."""
+        allowing = [pattern.strip() for pattern in self.spec.source_repos if not pattern.startswith("!")]
+        if "*" in allowing or (self.spec.source_repos and not allowing):
+            return True
+        return not _climbs(url) and any(globs.matches_path(normal_url(each), normal_url(url)) for each in allowing)
+
+    def denies_repository(self, url: str) -> bool:
+        """A user name, a final slash or `..` in the URL does not get round a denial."""
+        denying = [pattern[1:] for pattern in self.spec.source_repos if pattern.startswith("!")]
+        return any(
+            _climbs(url) or any(globs.matches_path(form(pattern), form(url)) for form in (normal_url, _bare_url))
+            for pattern in denying
+        )
+
+    def destination_verdict(self, server: str, name: str, namespace: str) -> bool | None:
+        """False if an entry vetoes, else True if one allows, else None."""
+        verdicts = [rule.verdict(server, name, namespace) for rule in self.spec.destinations]
+        return False if False in verdicts else any(verdicts) or None
+
+    def allows_kind(self, key: ObjectKey) -> bool:
+        """A key without a namespace is of a cluster-scoped kind."""
+        spec = self.spec
+        allowing = spec.namespace_resource_whitelist if key.namespace else spec.cluster_resource_whitelist
+        denying = spec.namespace_resource_blacklist if key.namespace else spec.cluster_resource_blacklist
+        allowed = allowing is None or any(rule.covers(key) for rule in allowing)
+        return allowed and not any(rule.covers(key) for rule in denying)
+
+
+def parse_project(manifest: Manifest) -> Project:
+    """Raises InvalidSpec. A field that we do not know may be a restriction, so it is not ignored."""
+    name = manifest["metadata"]["name"]
+    try:
+        spec = ProjectSpec.model_validate(without_nulls(manifest.get("spec") or {}))
+    except ValidationError as error:
+        raise InvalidSpec(f"project {name}: {explain(error, 'spec')}") from None
+    if unknown := list(spec.unknown_fields("spec")):
+        raise InvalidSpec(f"project {name}: unknown or unsupported field: {', '.join(unknown[:5])}")
+    negatable = {
+        "sourceRepos": spec.source_repos,
+        "destinations": [part for rule in spec.destinations for part in (rule.server, rule.name, rule.namespace)],
     }
-    restricts |= {name: bool(value) for name, value in spec.items() if name not in _HARMLESS | restricts.keys()}
-    if names := [name for name, restricted in restricts.items() if restricted]:
-        raise InvalidSpec(f"project {project['metadata']['name']} restricts {', '.join(names)}, which is not supported")
+    for place, patterns in negatable.items():
+        for pattern in patterns:
+            if pattern == "!*" or (pattern.startswith("!") and not globs.alternatives(pattern[1:])):
+                raise InvalidSpec(f"project {name}: spec.{place}: {redact(pattern)!r} is not a valid denial")
+    return Project(name=name, spec=spec, labels=labels_of(manifest))
+
+
+def _fits(pattern: str, value: str) -> bool:
+    if pattern.startswith("!"):
+        return not globs.matches(pattern[1:], value)
+    return pattern == "*" or globs.matches(pattern, value)
+
+
+def _climbs(url: str) -> bool:
+    return not {".", ".."}.isdisjoint(unquote(url).strip().replace("\\", "/").split("/"))
+
+
+def _bare_url(url: str) -> str:
+    scheme, mark, rest = normal_url(unquote(redact(url)).rstrip("/ ")).rpartition("://")
+    return scheme + mark + "/".join(filter(None, rest.split("/")))

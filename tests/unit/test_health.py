@@ -169,7 +169,7 @@ def test_built_in_kinds(kind, body, status, message):
     assert health.message or status == "Healthy"
 
 
-@pytest.mark.parametrize("kind", ["v1 ConfigMap", "argoproj.io/v1alpha1 Application", "serving.knative.dev/v1 Service"])
+@pytest.mark.parametrize("kind", ["v1 ConfigMap", "argoproj.io/v1alpha1 AppProject", "serving.knative.dev/v1 Service"])
 def test_other_kinds_have_no_health_until_they_are_being_deleted(kind):
     assert judge(manifest(kind)) is None
     assert judge(manifest(kind, "metadata: {deletionTimestamp: now}")).status == "Progressing"
