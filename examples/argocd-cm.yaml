@@ -1,9 +1,9 @@
-# Polls often, so that the demo reacts while you watch. The defaults are 120s and 60s.
+# Polling is only a safety net here: the watcher reports hand edits, and the webhook reports commits.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: argocd-cm
   namespace: argocd
 data:
-  timeout.reconciliation: 2s
-  timeout.reconciliation.jitter: 1s
+  timeout.reconciliation: 180s
+  timeout.reconciliation.jitter: 60s

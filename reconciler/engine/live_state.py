@@ -1,6 +1,7 @@
 """One app's live objects, read at most once in a reconcile, and the verdicts on them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import UnknownKind
@@ -15,12 +16,15 @@ from reconciler.model.memo import Change, Seen, Verdict
 from reconciler.model.objects import Manifest, ObjectKey, annotations_of, digest, version_of
 from reconciler.model.redact import safe_message
 from reconciler.model.settings import Settings
+from reconciler.store.watches import ABSENT
 from reconciler.sync.desired import Wanted
 
 MISSING = Verdict(in_sync=False)
 KEPT_CHANGES = 10
 # An object is compared with the target and with the deployed state, and no more.
 KEPT_VERDICTS = 2
+# Ends the question of a verdict that was reached as a heal would see the object.
+_AS_HEAL = "h"
 
 
 class LiveState:
@@ -31,7 +35,10 @@ class LiveState:
         remembered: Mapping[str, Seen] | None = None,
         confirmed: Mapping[str, str] | None = None,
     ) -> None:
-        """`confirmed` maps object ids to versions that a watch vouches for; those objects need no request."""
+        """`confirmed` maps object ids to versions that a watch vouches for; those objects need no request.
+
+        A watch may lag, so it answers only for `seen` and verdicts. Every write starts from `manifest` or `reread`.
+        """
         self.seen: dict[ObjectKey, Seen | None] = {}
         self._cluster = cluster
         self._settings = settings
@@ -48,6 +55,8 @@ class LiveState:
                 known = self._remembered.get(key.id)
                 if known and self._confirmed.get(key.id) == known.resource_version:
                     self.seen[key] = known
+                elif self._confirmed.get(key.id) == ABSENT:
+                    self.seen[key] = None
                 else:
                     unknown[key] = version
         self._read(unknown)
@@ -72,17 +81,24 @@ class LiveState:
     def note_applied(self, wanted: Wanted, handling: Handling, manifest: Manifest) -> None:
         """What the server made of our apply is, by definition, in sync."""
         question = _question(wanted, handling)
-        earlier = seen.verdicts.get(question) if (seen := self.seen.get(wanted.key)) else None
+        verdicts = seen.verdicts if (seen := self.seen.get(wanted.key)) else {}
+        earlier = verdicts.get(question + _AS_HEAL) or verdicts.get(question)
         self.note(wanted.key, manifest)
         still_added = earlier.added if earlier and not handling.strict and not handling.replace else ()
-        self._keep(wanted.key, question, Verdict(added=still_added))
+        # A heal removes some additions that a sync leaves. If the verdict foresaw the other, it takes a new comparison.
+        if not still_added or handling.healing == (question + _AS_HEAL in verdicts):
+            self._keep(wanted.key, question, Verdict(added=still_added))
 
     def verdict(self, wanted: Wanted, handling: Handling) -> Verdict:
         question = _question(wanted, handling)
+        if self._may_be_recreated(wanted.key, question):
+            self.manifest(wanted.key, wanted.version)
         if (seen := self.seen[wanted.key]) is None:
             return MISSING
-        if question in seen.verdicts:
-            return seen.verdicts[question]
+        if known := _answer(seen, question):
+            return known
+        if self._matched_before(wanted.key, seen, question):
+            handling, question = replace(handling, healing=True), question + _AS_HEAL
         try:
             comparison = self.comparison(wanted, handling)
         except UnknownKind as error:  # Its CRD may gain that version in this very sync.
@@ -110,6 +126,20 @@ class LiveState:
     def to_remember(self) -> dict[str, Seen]:
         return {key.id: seen for key, seen in self.seen.items() if seen}
 
+    def _may_be_recreated(self, key: ObjectKey, question: str) -> bool:
+        """`Replace` and `Force` are read from `seen` just before a write, and must not come from a lagging watch."""
+        seen = self.seen[key]
+        if seen is None or not seen.options.keys() & {"Replace", "Force"}:
+            return False
+        return not (_answer(seen, question) or MISSING).in_sync
+
+    def _matched_before(self, key: ObjectKey, seen: Seen, question: str) -> bool:
+        """Whether this very manifest once described the object, so that what differs now is drift for a heal."""
+        before = self._remembered.get(key.id)
+        if before is None or before.uid != seen.uid:
+            return False
+        return question + _AS_HEAL in before.verdicts or before.verdicts.get(question, MISSING).in_sync
+
     def _read(self, versions: Mapping[ObjectKey, str]) -> None:
         if not versions:
             return
@@ -125,8 +155,12 @@ class LiveState:
 
     def _keep(self, key: ObjectKey, question: str, verdict: Verdict) -> None:
         if seen := self.seen[key]:
-            others = [entry for entry in seen.verdicts.items() if entry[0] != question]
+            others = [entry for entry in seen.verdicts.items() if entry[0][:16] != question[:16]]
             self.seen[key] = seen.changed(verdicts=dict([*others, (question, verdict)][-KEPT_VERDICTS:]))
+
+
+def _answer(seen: Seen, question: str) -> Verdict | None:
+    return seen.verdicts.get(question) or seen.verdicts.get(question + _AS_HEAL)
 
 
 def _observe(key: ObjectKey, manifest: Manifest, settings: Settings, before: Seen | None) -> Seen:

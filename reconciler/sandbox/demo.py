@@ -18,6 +18,8 @@ from reconciler.config import cache_dir
 from reconciler.errors import ReconcilerError
 from reconciler.sandbox.control_plane import ControlPlane
 from reconciler.sandbox.files import write_private
+from reconciler.sandbox.ports import free_port
+from reconciler.sandbox.push_hook import install_hook
 from reconciler.sandbox.redis_server import RedisServer
 from reconciler.sandbox.roles import choose_flower_port, running_roles
 from reconciler.sandbox.stage import NAMESPACE, Stage, StepFailed
@@ -30,16 +32,24 @@ EXAMPLE_REPO_URL = "https://git.example.com/examples.git"
 
 def run_demo(*, once: bool, workers: int, flower_port: int | None) -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
-    port = choose_flower_port(flower_port)
+    port, webhook_port = choose_flower_port(flower_port), free_port()
     with interruptible(), contextlib.ExitStack() as stack:
         tools = ensure_tools(cache_dir())
         workdir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reconciler-demo-")))
         console.print("Starting etcd, kube-apiserver, kube-controller-manager and Redis")
         stage = stack.enter_context(_stage(workdir, tools, console))
-        console.print(f"Starting beat, workers ({workers}) and Flower")
+        console.print(f"Starting beat, workers ({workers}), the watcher, the webhook and Flower")
         flower = stack.enter_context(
-            running_roles(workers=workers, flower_port=port, env=stage.env, logs=workdir / "logs", report=console.print)
+            running_roles(
+                workers=workers,
+                flower_port=port,
+                webhook_port=webhook_port,
+                env=stage.env,
+                logs=workdir / "logs",
+                report=console.print,
+            )
         )
+        install_hook(stage.repo, webhook_port)
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in stage.env.items())
         directions = (
             f"\nFlower, with every reconcile as it runs:  {flower}/tasks"

@@ -12,8 +12,9 @@ from reconciler.cluster.connection import Connection
 from reconciler.config import Config, redis_url_file
 from reconciler.errors import InputError
 from reconciler.sandbox.files import write_private
+from reconciler.sandbox.ports import LOOPBACK
 from reconciler.sandbox.redis_server import RedisServer
-from reconciler.sandbox.roles import choose_flower_port, running_roles
+from reconciler.sandbox.roles import choose_flower_port, choose_webhook_port, running_roles
 from reconciler.sandbox.supervisor import Supervisor, interruptible, wait_for_interrupt
 from reconciler.sandbox.tools import ensure_redis
 
@@ -23,14 +24,17 @@ def run_up(*, workers: int, flower_port: int | None, report: Callable[[str], Non
     cluster = Cluster(Connection.control(), timeout=config.cluster_timeout)
     if cluster.resource("argoproj.io", "Application") is None:
         raise InputError(f"{cluster.server} has no Application CRD: run `reconciler install` first")
-    port = choose_flower_port(flower_port)
+    port, webhook_port = choose_flower_port(flower_port), choose_webhook_port()
     with interruptible(), contextlib.ExitStack() as stack:
         url = os.environ.get("RECONCILER_REDIS_URL") or stack.enter_context(_embedded_redis(config.cache_dir, report))
         env = {"RECONCILER_REDIS_URL": url}
         flower = stack.enter_context(
-            running_roles(workers=workers, flower_port=port, env=env, logs=None, report=report)
+            running_roles(
+                workers=workers, flower_port=port, webhook_port=webhook_port, env=env, logs=None, report=report
+            )
         )
         report(f"Reconciling the Applications in namespace {config.namespace} of {cluster.server}")
+        report(f"Git pushes go to http://{LOOPBACK}:{webhook_port}/api/webhook")
         report(f"Flower is at {flower}. Ctrl-C stops everything.")
         wait_for_interrupt()
         report("Stopping")

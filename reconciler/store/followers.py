@@ -1,13 +1,17 @@
 """Which apps follow which ref, so that one app seeing a ref move wakes the rest. Only ever a hint."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 import orjson
 
 from reconciler.store import keys
-from reconciler.store.connection import Redis
+from reconciler.store.connection import Redis, script
 
 Follows = Mapping[str, Sequence[str]]  # repository identity -> target revisions
+# The sorted set `pushes` (repository -> time of its last push) keeps this many.
+KEPT_PUSHES = 5000
 
 
 class Followers:
@@ -15,12 +19,14 @@ class Followers:
         self._redis = redis
 
     def update(self, app: str, follows: Follows, *, before: Collection[str] = ()) -> None:
-        pipeline = self._redis.pipeline(transaction=False)
-        for repository in set(before) - set(follows):
-            pipeline.hdel(keys.followers(repository), app)
-        for repository, targets in follows.items():
-            pipeline.hset(keys.followers(repository), app, orjson.dumps(targets))
-        pipeline.execute()
+        """Call under the app's lock. If it has missed a push by not being listed, it is reconciled once more."""
+        targets = {repository: orjson.dumps(refs).decode() for repository, refs in follows.items()}
+        self._follow(args=(app, orjson.dumps(targets), orjson.dumps(list(set(before) - set(follows)))))
+
+    def note_push(self, repository: str) -> dict[str, list[str]]:
+        """As `of`. Apps that are not listed yet, as after a wipe of Redis, learn of the push in `update`."""
+        fields = self._push(args=(repository, KEPT_PUSHES))
+        return {app: orjson.loads(text) for app, text in zip(fields[::2], fields[1::2], strict=True)}
 
     def of(self, repository: str) -> dict[str, list[str]]:
         """Each app that follows the repository, with its target revisions."""
@@ -31,3 +37,11 @@ class Followers:
         field = f"{repository} {target}"
         before, _ = self._redis.pipeline().hget(keys.REFS, field).hset(keys.REFS, field, revision).execute()
         return bool(before != revision)
+
+    @cached_property
+    def _follow(self) -> Any:
+        return script(self._redis, "follow_refs")
+
+    @cached_property
+    def _push(self) -> Any:
+        return script(self._redis, "push")

@@ -17,6 +17,7 @@ if not lane then return {"idle"} end
 redis.call("HDEL", key, "lane", "reason")
 redis.call("ZREM", P .. "timers", app)
 hold(app, token, seconds)
+if redis.call("EXISTS", P .. "watch:" .. app) == 1 then redis.call("HINCRBY", P .. "watch:" .. app, "unrecorded", 1) end
 return {
   "taken", stamp(now), lane, reason, noted_at, asked_at or "0", hard_at or "0",
   redis.call("GET", P .. "memo:" .. app) or "", redis.call("HVALS", P .. "requests:" .. app),

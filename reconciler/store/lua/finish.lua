@@ -14,6 +14,8 @@ end
 
 redis.call("DEL", P .. "lock:" .. app)
 redis.call("ZREM", P .. "leases", app)
+if done.gone then unfollow(app) end
+settle_changes(app)
 if done.gone then
   redis.call("DEL", P .. "memo:" .. app)
   redis.call("HDEL", P .. "summaries", app)

@@ -1,4 +1,4 @@
--- Queue apps whose timer is due, whose worker died, or whose message was lost.
+-- Queue apps whose timer is due, whose worker or watcher died, or whose message was lost.
 local limit, grace = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 for _, app in ipairs(due("timers", limit)) do
@@ -11,6 +11,15 @@ for _, app in ipairs(due("leases", limit)) do
     redis.call("ZREM", P .. "leases", app)
     trigger(app, 1, "its last worker stopped", nil, false)
   end
+end
+
+for _, cluster in ipairs(due("watch-deadlines", limit)) do
+  redis.call("ZREM", P .. "watch-deadlines", cluster)
+  redis.call("DEL", P .. "watch-news:" .. cluster)
+  redis.call("SUNIONSTORE", P .. "watch-lost", P .. "watch-lost", P .. "watch-apps:" .. cluster)
+end
+for _, app in ipairs(redis.call("SPOP", P .. "watch-lost", limit)) do
+  trigger(app, 2, "its watcher stopped", nil, false)
 end
 
 -- Queues are first in, first out: a message is lost if its queue is empty or has served later ones.

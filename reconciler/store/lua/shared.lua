@@ -61,3 +61,78 @@ end
 local function due(key, limit)
   return redis.call("ZRANGEBYSCORE", P .. key, "-inf", stamp(now), "LIMIT", 0, limit)
 end
+
+-- The live index. store/watches.py describes its keys.
+
+local function versions(text)
+  local seen, live = string.match(text, "^(%S+) (%S*)$")
+  return {seen = seen, live = live}
+end
+
+local function followed(app)
+  local fields, objects = redis.call("HGETALL", P .. "watch:" .. app), {}
+  for i = 1, #fields, 2 do
+    if string.find(fields[i], "/", 1, true) then objects[fields[i]] = versions(fields[i + 1]) end
+  end
+  return objects
+end
+
+local function is_same(seen, live)
+  return seen == live or (seen == "-" and string.sub(live, 1, 1) == "-")
+end
+
+-- Whether the watch knows of something later than the reconcile did. Versions can be too long for Lua's numbers.
+local function is_unseen(seen, live)
+  if live == "" or is_same(seen, live) then return false end
+  local digits = string.match(live, "^%-?(%d+)$")
+  if not digits or not string.match(seen, "^%d+$") then return true end
+  return #digits > #seen or (#digits == #seen and digits > seen)
+end
+
+local function change_to(id, live)
+  local kind, name = string.match(id, "/(.-):/?(.*)$")
+  return kind .. " " .. name .. (string.sub(live, 1, 1) == "-" and " was deleted" or " changed")
+end
+
+-- A test of whether an object's kind is under a confirmed watch, in all namespaces or in its own.
+local function trusted_on(cluster)
+  local text, at = unpack(redis.call("HMGET", P .. "watch-lease:" .. cluster, "trust", "at"))
+  local seconds_left, age = text and cjson.decode(text) or {}, now - tonumber(at or 0)
+  return function(id)
+    local kind, namespace = string.match(id, "^(.-:)([^/]*)")
+    return (seconds_left[kind] or seconds_left[kind .. namespace] or 0) > age
+  end
+end
+
+local function tell_watcher(cluster, app)
+  local lease = P .. "watch-lease:" .. cluster
+  if redis.call("EXISTS", lease) == 1 then
+    redis.call("ZADD", P .. "watch-news:" .. cluster, redis.call("HINCRBY", lease, "news", 1), app)
+  end
+end
+
+local function unfollow(app)
+  local cluster = redis.call("HGET", P .. "watch:" .. app, "cluster")
+  if not cluster then return end
+  redis.call("DEL", P .. "watch:" .. app)
+  redis.call("SREM", P .. "watch-apps:" .. cluster, app)
+  tell_watcher(cluster, app)
+end
+
+local function hold_cluster(cluster, seconds)
+  redis.call("PEXPIRE", P .. "watch-lease:" .. cluster, math.ceil(seconds * 1000))
+  redis.call("ZADD", P .. "watch-deadlines", stamp(now + seconds * 4 / 3), cluster)
+end
+
+-- Of the changes reported during a reconcile, only those that it has not seen call for another.
+local function settle_changes(app)
+  for _, id in ipairs(redis.call("SMEMBERS", P .. "watch-pending:" .. app)) do
+    local text = redis.call("HGET", P .. "watch:" .. app, id)
+    local object = text and versions(text)
+    if object and is_unseen(object.seen, object.live) then
+      note(app, 1, change_to(id, object.live), nil, false)
+      break
+    end
+  end
+  redis.call("DEL", P .. "watch-pending:" .. app)
+end

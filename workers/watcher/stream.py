@@ -1,0 +1,177 @@
+"""One watch: the metadata of one kind, in all namespaces or in one. Its failures touch no other."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import ClusterUnreachable, Gone
+from reconciler.errors import ReconcilerError
+from reconciler.model.objects import ObjectKey
+from reconciler.model.redact import safe_message
+from workers.watcher.index import Entry, Index
+
+TRUST_SECONDS = 90.0
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 10.0
+_LONGEST_PAUSE_IN_OUTAGE = 2.0
+# A watch that lasts this long was not refused.
+_SETTLED_SECONDS = 1.0
+# One list of this many objects costs about as much as one more request.
+_LISTED_PER_LOOKUP = 50
+
+
+class Target(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.group}/{self.kind}:{self.namespace}"
+
+
+def key_of(object_id: str) -> ObjectKey:
+    group, _, rest = object_id.partition("/")
+    kind, _, rest = rest.partition(":")
+    namespace, _, name = rest.partition("/")
+    return ObjectKey(group, kind, namespace, name)
+
+
+class Stream:
+    def __init__(self, api: Callable[[], Cluster], target: Target, index: Index, watch_seconds: int, log: Any) -> None:
+        """`api` is asked before each request, so that a rotated credential is used."""
+        self.index = index
+        self._api = api
+        self._target = target
+        self._watch_seconds = watch_seconds
+        self._log = log.bind(kind=target.id.strip("/:"))
+        self._stopped = False
+        self._retry = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"watch-{target.id}", daemon=True)
+        self._looking: threading.Thread | None = None
+        self._listed = 0
+        self._last_error = ""
+        self._was_refused = False
+        # When the watch now running began; None while there is none.
+        self._live_since: float | None = None
+        self._confirmed_at = time.monotonic()
+        self._failed_at: float | None = None
+        self._lookup_failed_at: float | None = None
+
+    def start(self) -> None:
+        """Once started, this ends a pause after a failure: what was missing may now be there."""
+        if self._thread.ident is None:
+            self._thread.start()
+        elif self._live_since is None:
+            self._retry.set()
+
+    def stop(self) -> None:
+        """A quiet watch notices only when the server ends it."""
+        self._stopped = True
+        self._retry.set()
+
+    def trust_left(self, now: float) -> float:
+        since = self._live_since
+        if since is None or self._lookup_failed_at or (self._was_refused and now - since < _SETTLED_SECONDS):
+            return 0.0
+        return max(0.0, self._confirmed_at + TRUST_SECONDS - now)
+
+    def in_doubt_for(self, now: float) -> float:
+        if self.trust_left(now):
+            return 0.0
+        return max(0.0, now - (self._failed_at or self._lookup_failed_at or self._confirmed_at + TRUST_SECONDS))
+
+    def look_up_unknown(self) -> None:
+        """In a thread of its own, since the kind may hang."""
+        if self._live_since is None or (self._looking and self._looking.is_alive()):
+            return
+        if unknown := self.index.unknown():
+            self._looking = threading.Thread(target=self._look_up, args=(unknown,), name="look-up", daemon=True)
+            self._looking.start()
+        else:
+            self._lookup_failed_at = None
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while not self._stopped:
+            try:
+                self._watch(self._list())
+            except Exception as error:
+                now, since, self._live_since = time.monotonic(), self._live_since, None
+                if since is not None and now - since >= _SETTLED_SECONDS:
+                    pause, self._failed_at, self._was_refused, self._last_error = _FIRST_PAUSE, now, False, ""
+                else:
+                    self._failed_at, self._was_refused = self._failed_at or now, since is not None
+                self._complain(error)
+                longest = _LONGEST_PAUSE_IN_OUTAGE if isinstance(error, ClusterUnreachable) else _LONGEST_PAUSE
+                self._retry.wait(min(pause, longest) * random.uniform(0.5, 1))
+                self._retry.clear()
+                pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _list(self) -> str:
+        began, unlisted, version, count = time.monotonic(), self.index.entries(), "", 0
+        for page in self._api().pages(*self._target, metadata_only=True):
+            self.index.listed(page.items, unlisted)
+            version, count = version or page.resource_version, count + len(page.items)
+        self.index.list_ended(unlisted, version)
+        self._listed, self._confirmed_at = count, began
+        self._live_since = time.monotonic()
+        return version
+
+    def _watch(self, version: str) -> None:
+        """Each watch is short, so that its clean end confirms a quiet kind and a silent connection is found out."""
+        while not self._stopped:
+            began = time.monotonic()
+            events = self._api().watch(
+                *self._target, resource_version=version, metadata_only=True, timeout_seconds=self._watch_seconds
+            )
+            for change, manifest in events:
+                if self._stopped:
+                    return
+                version, self._confirmed_at = manifest["metadata"]["resourceVersion"], time.monotonic()
+                if change != "BOOKMARK":
+                    self.index.changed(change, manifest, self._confirmed_at)
+            self._confirmed_at = time.monotonic()
+            time.sleep(max(0.0, began + 0.2 - self._confirmed_at))
+
+    def _look_up(self, unknown: dict[str, Entry]) -> None:
+        try:
+            if len(unknown) > 3 + self._listed // _LISTED_PER_LOOKUP:
+                self._find(unknown, self._target.namespace)
+            else:
+                for object_id, entry in unknown.items():
+                    key = key_of(object_id)
+                    self._find({object_id: entry}, key.namespace, f"metadata.name={_escaped(key.name)}")
+            self._lookup_failed_at = None
+        except Exception as error:
+            self._lookup_failed_at = self._lookup_failed_at or time.monotonic()
+            self._complain(error)
+            time.sleep(_LONGEST_PAUSE_IN_OUTAGE)
+
+    def _find(self, wanted: dict[str, Entry], namespace: str, selector: str = "") -> None:
+        """By list even for one object: only a list says at which version something was absent."""
+        group, kind, _ = self._target
+        missing, version = dict(wanted), ""
+        for page in self._api().pages(group, kind, namespace, field_selector=selector, metadata_only=True):
+            version = version or page.resource_version
+            for manifest in page.items:
+                with suppress(KeyError):
+                    object_id = ObjectKey.of(manifest).id
+                    self.index.looked_up(object_id, missing.pop(object_id), manifest, version)
+        for object_id, entry in missing.items():
+            self.index.looked_up(object_id, entry, None, version)
+
+    def _complain(self, error: Exception) -> None:
+        # The text of an unforeseen error might quote an object.
+        text = safe_message(str(error)) if isinstance(error, ReconcilerError) else type(error).__name__
+        if text != self._last_error and not self._stopped and not isinstance(error, Gone):
+            self._last_error = text
+            self._log.warning("cannot watch a kind; workers read it themselves", error=text)
+
+
+def _escaped(name: str) -> str:
+    return name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
