@@ -33,7 +33,7 @@ class Permissions:
         return self.project.allows_repository(url) or normal_url(url) in self.own_repositories()
 
     def require_no_impersonation(self, settings: Settings) -> None:
-        """Acting with the cluster's own credentials instead would give the app more rights than it was meant to have."""
+        """The cluster's own credentials would give the app more rights than it was meant to have."""
         if self.project.spec.destination_service_accounts:
             raise self._unenforced("destinationServiceAccounts")
         if settings.flag(IMPERSONATION, default=False):

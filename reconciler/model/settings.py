@@ -90,7 +90,10 @@ class Settings:
 
     @cached_property
     def exclusions(self) -> Exclusions:
-        return Exclusions(*(self._entries(f"resource.{name}", KindFilter) for name in ("exclusions", "inclusions")))
+        return Exclusions(
+            excluded=self._entries("resource.exclusions", KindFilter),
+            included=self._entries("resource.inclusions", KindFilter),
+        )
 
     @cached_property
     def global_projects(self) -> tuple[tuple[str, tuple[Requirement, ...]], ...]:
