@@ -50,6 +50,10 @@ class _Connection(Connection):  # type: ignore[misc]
         options = {name: value for name, value in self.transport_options.items() if name != "sentinel_kwargs"}
         return {**super().info(), "password": None, "transport_options": options}
 
+    def __eqhash__(self) -> tuple[object, str]:
+        """kombu shares pools between equal connections, and would lend an unverified one to a client that verifies."""
+        return super().__eqhash__(), repr(self.ssl)
+
     def ensure_connection(self, *args: Any, **kwargs: Any) -> Any:
         """By default a worker would stay away for up to 30 s after Redis is back."""
         return super().ensure_connection(*args, **{**_RECONNECT_PAUSES, **kwargs})

@@ -50,7 +50,7 @@ def endpoint(url: str) -> Endpoint:
     """What the URL says wins over the environment. No error quotes the URL: any part of a bad one may be a password."""
     if not (parts := _URL.fullmatch(url.strip())):
         raise _malformed()
-    options = dict(parse_qsl(parts["query"] or ""))
+    options = dict(parse_qsl(parts["query"] or "", keep_blank_values=True))
     if options.keys() - _OPTIONS:
         raise InputError(f"RECONCILER_REDIS_URL may have only these options: {', '.join(_OPTIONS)}")
     hosts = tuple(_host(text, 26379 if parts["sentinel"] else 6379) for text in parts["hosts"].split(","))
