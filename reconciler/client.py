@@ -5,31 +5,34 @@ import getpass
 import os
 import re
 import time
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-import orjson
+from typing import Any
 
 from reconciler.config import Config
-from reconciler.errors import AppNotFound, InputError, ReconcilerError, Unreachable
-from reconciler.model.application import REQUEST_PREFIX
-from reconciler.model.reports import NOT_FOUND, UNAVAILABLE, AppDetails, AppDiff, AppSummary
-from reconciler.model.requests import Action, ControlRequest, Request, Selection, app_name, parse_resource
+from reconciler.errors import AppNotFound, InputError
+from reconciler.model.budget import approval_token
+from reconciler.model.pauses import FLEET_PAUSE, LONGEST_PAUSE_THROUGH_WORKERS, PAUSE, new_pause
+from reconciler.model.reports import (
+    AppDetails,
+    AppDiff,
+    AppSummary,
+    DriftReport,
+    HistoryReport,
+    ObjectReport,
+    PauseReport,
+)
+from reconciler.model.requests import Selection, app_name, parse_resource
 from reconciler.model.selectors import parse_selector
 from reconciler.scripting.goals import Goal
 from reconciler.scripting.patience import Patience
-from reconciler.scripting.pending import Batch, Pending, listed
+from reconciler.scripting.pending import Batch, Pending
 from reconciler.scripting.questions import DEFAULT_TIMEOUT, ask
+from reconciler.scripting.sender import Sender
+from reconciler.scripting.waiting import wait_for
 from reconciler.store.connection import reaching
-from reconciler.store.queueing import Trigger
 from reconciler.store.store import Store
-
-if TYPE_CHECKING:
-    from reconciler.scripting.control import Control
 
 Names = Iterable[str]
 
@@ -43,7 +46,7 @@ class Client:
     def __init__(self, redis_url: str | None = None, *, user: str | None = None) -> None:
         self._config = Config.from_env()
         self._store = Store(redis_url or self._config.redis_url)
-        self._user = (user or _local_user())[:100]
+        self._sender = Sender(self._config, self._store, (user or _local_user())[:100])
 
     def list(self, *, selector: str = "", project: str = "", cluster: str = "") -> builtins.list[AppSummary]:
         selection = _selection(selector, project, cluster)
@@ -69,6 +72,13 @@ class Client:
     def diff(self, name: str, *, revision: str = "", timeout: float | None = None) -> AppDiff:
         """What a sync would change now, with Secret values masked."""
         return AppDiff.model_validate(ask(self._store, "diff", app=app_name(name), revision=revision, timeout=timeout))
+
+    def history(self, name: str) -> builtins.list[HistoryReport]:
+        return builtins.list(self.get(name).history)
+
+    def drift(self, name: str) -> builtins.list[DriftReport]:
+        """Who changed what, and what was done about it, newest first."""
+        return [DriftReport.model_validate(entry) for entry in ask(self._store, "drift", app=app_name(name))]
 
     def select(
         self,
@@ -97,7 +107,7 @@ class Client:
         self, names: Names = (), *, hard: bool = False, timeout: float | None = None, **selection: Any
     ) -> Batch:
         """`selection` takes the keywords of `select`. `timeout` bounds only choosing and sending."""
-        return self._send(self._served(names, timeout, selection), "refresh", hard=hard)
+        return self._sender.send(self._served(names, timeout, selection), "refresh", hard=hard)
 
     def sync(
         self,
@@ -108,10 +118,20 @@ class Client:
         force: bool = False,
         revision: str | Sequence[str] = "",
         resources: Iterable[str] = (),
+        expect_revision: str = "",
     ) -> Pending:
-        """Deploy. `resources` are `GROUP:KIND:[NAMESPACE/]NAME`. A `revision` (one per source) uses your kubeconfig."""
+        """Deploy. `resources` are `GROUP:KIND:[NAMESPACE/]NAME`. A `revision` (one per source) uses your kubeconfig.
+
+        With `expect_revision`, such as that of a `diff`, the sync is refused if the app has moved on since.
+        """
         batch = self.sync_many(
-            [name], prune=prune, dry_run=dry_run, force=force, revision=revision, resources=resources
+            [name],
+            prune=prune,
+            dry_run=dry_run,
+            force=force,
+            revision=revision,
+            resources=resources,
+            expect_revision=expect_revision,
         )
         return Pending(batch)
 
@@ -124,18 +144,88 @@ class Client:
         force: bool = False,
         revision: str | Sequence[str] = "",
         resources: Iterable[str] = (),
+        expect_revision: str = "",
         timeout: float | None = None,
         **selection: Any,
     ) -> Batch:
         """`selection` takes the keywords of `select`. `timeout` bounds only choosing and sending."""
         chosen = tuple(map(parse_resource, [resources] if isinstance(resources, str) else resources))
         options: dict[str, Any] = {"prune": prune, "dry_run": dry_run, "force": force, "resources": chosen}
+        options["expect_revision"] = expect_revision
         apps = self._served(names, timeout, selection)
         if not revision:
-            return self._send(apps, "sync", **options)
-        return self._send_through_cluster(
-            apps, revisions=[revision] if isinstance(revision, str) else revision, **options
+            return self._sender.send(apps, "sync", **options)
+        options["revisions"] = [revision] if isinstance(revision, str) else revision
+        return self._sender.send_through_cluster(dict.fromkeys(apps, options), "sync")
+
+    def rollback(self, name: str, history_id: int | None = None, *, prune: bool = False) -> Pending:
+        """Deploy an entry of the history, by default the one before the last, and stay there. Uses your kubeconfig."""
+        return Pending(self.rollback_many([name], history_id=history_id, prune=prune))
+
+    def rollback_many(
+        self,
+        names: Names = (),
+        *,
+        history_id: int | None = None,
+        prune: bool = False,
+        timeout: float | None = None,
+        **selection: Any,
+    ) -> Batch:
+        options = {"history_id": -1 if history_id is None else history_id, "prune": prune}
+        return self._sender.send_through_cluster(
+            dict.fromkeys(self._served(names, timeout, selection), options), "sync"
         )
+
+    def terminate(self, name: str) -> Pending:
+        return Pending(self.terminate_many([name]))
+
+    def terminate_many(self, names: Names = (), *, timeout: float | None = None, **selection: Any) -> Batch:
+        return self._sender.send(self._served(names, timeout, selection), "terminate")
+
+    def pause(self, names: Names, seconds: float, reason: str = "") -> PauseReport:
+        """Stop automatic syncs and heals of the named apps. Uses your kubeconfig, and needs no Redis or worker."""
+        pause = new_pause(self._sender.user, reason, seconds, time.time())
+        self._sender.control.annotate_all(_instance_names(names), {PAUSE: pause.model_dump_json(exclude_defaults=True)})
+        return pause
+
+    def pause_fleet(self, seconds: float, reason: str = "") -> PauseReport:
+        """As `pause`, for every app, those added meanwhile too."""
+        pause = new_pause(self._sender.user, reason, seconds, time.time())
+        self._sender.control.set_setting(FLEET_PAUSE, pause.model_dump_json(exclude_defaults=True))
+        return pause
+
+    def pause_through_workers(self, name: str, seconds: float, reason: str = "") -> Pending:
+        """A pause for callers with no cluster credentials. It lasts at most a day, and never shortens another."""
+        if not 1 <= seconds <= LONGEST_PAUSE_THROUGH_WORKERS:
+            raise InputError("without your own cluster credentials, a pause lasts from 1s to 24h")
+        return Pending(self._sender.send(self._served([name], None, {}), "pause", seconds=seconds, reason=reason[:500]))
+
+    def resume(self, name: str) -> Pending:
+        """End the app's own pause, and its stay on an earlier revision. Uses your kubeconfig."""
+        return Pending(self.resume_many([name]))
+
+    def resume_many(self, names: Names = (), *, timeout: float | None = None, **selection: Any) -> Batch:
+        apps = self._served(names, timeout, selection)
+        return self._sender.send_through_cluster({app: {} for app in apps}, "resume", {PAUSE: None})
+
+    def resume_fleet(self) -> None:
+        self._sender.control.set_setting(FLEET_PAUSE, None)
+
+    def awaiting_approval(self, name: str) -> builtins.list[ObjectReport]:
+        """The deletions that wait for a person. Uses your kubeconfig: what you approve must not come from Redis."""
+        entries = self._sender.control.application(app_name(name)).status.resources
+        return [ObjectReport(**entry.key._asdict()) for entry in entries if entry.requires_deletion_confirmation]
+
+    def approve(self, name: str, deletions: Iterable[ObjectReport]) -> Pending:
+        """Confirm what `awaiting_approval` returned. It is refused if what waits has changed since."""
+        return Pending(self.approve_many({name: deletions}))
+
+    def approve_many(self, deletions: Mapping[str, Iterable[ObjectReport]], *, timeout: float | None = None) -> Batch:
+        tokens = {
+            app_name(app): {"token": approval_token(each.key.id for each in shown)} for app, shown in deletions.items()
+        }
+        self._served(tokens, timeout, {})
+        return self._sender.send_through_cluster(tokens, "approve")
 
     def wait(self, name: str, *, health: bool = False, revision: str = "", timeout: float | None = None) -> AppSummary:
         """Refresh, then wait until the app is Synced with no sync running, and if asked Healthy and at `revision`."""
@@ -157,9 +247,7 @@ class Client:
         apps = self._served(names, timeout, selection)
         goal = Goal(synced=sync, healthy=health, revision=revision)
         goals = {app: self._resolved(goal, app, patience) for app in apps}
-        # Without this, a pipeline that has just pushed would pass on the status of the previous commit.
-        self._look_again(apps, patience)
-        return self._until(goals, patience, on_change)
+        return wait_for(self._sender, goals, patience, on_change)
 
     def _served(self, names: Names, timeout: float | None, selection: Mapping[str, Any]) -> builtins.list[str]:
         """The chosen apps, once a worker is there for them."""
@@ -168,77 +256,11 @@ class Client:
         patience.await_workers(apps)
         return apps
 
-    def _look_again(self, apps: Sequence[str], patience: Patience) -> None:
-        for result in self._send(apps, "refresh").wait_with(patience):
-            if result.phase == NOT_FOUND:
-                raise AppNotFound(result.message)
-            if result.phase == UNAVAILABLE:
-                raise Unreachable(result.message)
-
-    def _until(
-        self, goals: Mapping[str, Goal], patience: Patience, on_change: Callable[[Mapping[str, str]], None] | None
-    ) -> builtins.list[AppSummary]:
-        reached: dict[str, AppSummary] = {}
-        unmet = dict.fromkeys(goals, "no status yet")
-        refreshed_at = time.monotonic()
-        while unmet:
-            with patience.riding_out_outages():
-                summaries = self._store.summaries.many(builtins.list(unmet))
-                now = {app: goals[app].unmet(summaries[app]) if app in summaries else unmet[app] for app in unmet}
-                reached |= {app: summaries[app] for app, why in now.items() if not why}
-                if on_change and now != unmet:
-                    on_change({app: why for app, why in now.items() if why})
-                unmet = {app: why for app, why in now.items() if why}
-                if unmet and time.monotonic() - refreshed_at > max(2.0, len(unmet) / 20):
-                    # Polling may be off or slow, and the awaited commit may have been pushed only now.
-                    patience.check_workers(unmet)
-                    self._store.queueing.trigger(unmet, Trigger(f"{self._user} is waiting", ref_age=2))
-                    if gone := [app for app in unmet if app not in summaries]:
-                        self._look_again(gone, patience)  # Either they were deleted or Redis was wiped.
-                    refreshed_at = time.monotonic()
-            if unmet:
-                patience.check_deadline(listed([f"{app} ({why})" for app, why in unmet.items()]))
-                time.sleep(patience.remaining(max(0.1, len(unmet) / 2000)))
-        return [reached[app] for app in goals]
-
     def _resolved(self, goal: Goal, app: str, patience: Patience) -> Goal:
         if not goal.revision or re.fullmatch(r"[0-9a-fA-F]{7,64}", goal.revision):
             return goal
         timeout = patience.remaining(DEFAULT_TIMEOUT)
         return replace(goal, revision=ask(self._store, "resolve", app=app, revision=goal.revision, timeout=timeout))
-
-    def _send(self, apps: Sequence[str], action: Action, **options: Any) -> Batch:
-        inbox = uuid.uuid4().hex
-        return self._submit(inbox, {app: Request(**self._envelope(action, inbox), **options) for app in apps}, {})
-
-    def _send_through_cluster(self, apps: Sequence[str], **options: Any) -> Batch:
-        inbox = uuid.uuid4().hex
-        waiting, refused = {}, {}
-        for app in apps:
-            request = ControlRequest(**self._envelope("sync", ""), **options)
-            waiting[app] = Request(id=request.id, action="await", by=self._user, at=request.at, reply_to=inbox)
-            try:
-                self._control.annotate(app, {REQUEST_PREFIX + request.id: orjson.dumps(request.dump()).decode()})
-            except ReconcilerError as error:
-                # Once one app has been told, the caller needs its result more than an exception.
-                if len(waiting) == 1 and not isinstance(error, AppNotFound):
-                    raise
-                refused[app] = error
-        return self._submit(inbox, waiting, refused)
-
-    def _envelope(self, action: Action, inbox: str) -> dict[str, Any]:
-        return {"id": uuid.uuid4().hex[:20], "action": action, "by": self._user, "at": time.time(), "reply_to": inbox}
-
-    def _submit(self, inbox: str, requests: Mapping[str, Request], refused: Mapping[str, ReconcilerError]) -> Batch:
-        with reaching(self._store.url):
-            self._store.queueing.submit((app, request) for app, request in requests.items() if app not in refused)
-        return Batch(self._store, inbox, requests, refused)
-
-    @cached_property
-    def _control(self) -> "Control":
-        from reconciler.scripting.control import Control
-
-        return Control(self._config)
 
 
 def _instance_names(names: Names) -> list[str]:

@@ -46,8 +46,8 @@ def answers(
             yield request, result.changed(message=ended or "no sync was running")
         elif settled := _sync_result(result, app, concluded):
             yield request, settled
-        elif request.action == "await" and not _is_coming(request.id, app):
-            message = "the request is no longer on the Application"
+        elif request.action != "sync" and not _is_coming(request.id, app):
+            message = "the request is not on the Application"
             yield request, result.changed(ok=False, exit_code=1, phase=Phase.ERROR, message=message)
 
 
@@ -59,6 +59,8 @@ def _sync_result(result: Result, app: Application, concluded: Sequence[Operation
         if state and state.operation.id == result.id:
             steps = steps_of(state, app.status.resources)
             return result.changed(message=state.message, revision=",".join(state.pinned.all_revisions), steps=steps)
+    if finished.message or result.action == "resume":
+        return result.changed(message=finished.message or result.message)
     return result.changed(message="it ended earlier, and a later operation has replaced its details", revision="")
 
 
@@ -67,4 +69,4 @@ def _is_coming(request_id: str, app: Application) -> bool:
 
 
 def _action(request: Request) -> str:
-    return "sync" if request.action == "await" else request.action
+    return request.awaits if request.action == "await" else request.action

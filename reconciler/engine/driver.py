@@ -5,23 +5,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from reconciler.engine.failures import APP_ERRORS, AppError, stop_for
+from reconciler.engine.gates import Gates
 from reconciler.engine.hooks import RUNNING, SyncHooks
 from reconciler.engine.operations import Operations
 from reconciler.engine.record import Record
 from reconciler.engine.survey import survey
 from reconciler.engine.sync_runner import SyncRunner
 from reconciler.engine.sync_work import SyncWork
+from reconciler.engine.timing import DEFAULT_DEADLINE, sync_deadline
 from reconciler.engine.writer import Writer
 from reconciler.errors import InputError
 from reconciler.model.ledger import Cause, Stop
+from reconciler.model.promotion import PROMOTION
 from reconciler.model.status import Phase
-from reconciler.model.times import format_duration
+from reconciler.model.times import format_duration, parse_time
 from reconciler.sync import requests
 from reconciler.sync.desired import Desired
 from reconciler.sync.steps import Waiting
-
-DEADLINE_KEY = "timeout.sync"
-DEFAULT_DEADLINE = 1800.0
 
 
 @dataclass(kw_only=True)
@@ -31,6 +31,7 @@ class Driver:
     record: Record
     operations: Operations
     writer: Writer | None
+    gates: Gates | None
     target: Desired | None
     problem: AppError | None
     clock: Callable[[], float]
@@ -84,6 +85,9 @@ class Driver:
         if desired.content != record.run.content:
             self._abort_hooks("its sync was replaced")
             return Stop(cause="replaced", message="the app's destination or rendered objects changed in mid-sync")
+        if waiting := self._held_back():
+            return waiting
+        self.operations.excuse(False)
         if not self.operations.state.operation.initiated_by.automated and not record.run.checked:
             writer.live.load_from_cluster({**record.inventory_versions, **desired.versions})
         found = survey(writer.scope, writer.live, desired, record.inventory_versions)
@@ -96,6 +100,17 @@ class Driver:
             progress=self.progress,
             must_yield=self.must_yield,
         ).step()
+
+    def _held_back(self) -> Waiting | None:
+        state = self.operations.state
+        if not self.gates or (state.operation.sync and state.operation.sync.dry_run):
+            return None
+        since = parse_time(state.started_at) if self.record.run.checked else None
+        closed = self.gates.closed(manual=not state.operation.initiated_by.automated, running_since=since)
+        if closed is None:
+            return None
+        seconds = max(closed.recheck_at - self.clock(), 0.01) if closed.recheck_at else None
+        return Waiting(f"waiting, because {closed.message}", seconds, excused=True)
 
     def _desired(self) -> Desired:
         if self.writer is None:
@@ -118,6 +133,8 @@ class Driver:
             desired = scope.render(sources, [found.revision for found in scope.resolve(aimed, self.not_before)])
         else:
             raise self.problem or InputError("the app has no target")
+        if state.operation.note(requests.EXPECT_REVISION) not in ("", ",".join(desired.revisions)):
+            raise InputError(f"the app has moved on to {desired.revisions[0][:12]} since its changes were shown")
         self.operations.pin(desired)
         return desired
 
@@ -132,13 +149,17 @@ class Driver:
         state, run, target = self.operations.state, self.record.run, self.target
         if self.record.app.deleted_at:
             return "the app is being deleted"
-        if self.operations.waits_to_retry and others_wait:
-            return "a sync was requested while this one waited to retry"
-        if self.operations.waits_to_retry and self.writer and not self.writer.scope.spec.automated:
+        if others_wait and (self.operations.waits_to_retry or (self.gates and self.gates.automatic)):
+            return "a sync was requested while this one could not go on"
+        is_idle = self.operations.waits_to_retry or run.excused_since > 0
+        if is_idle and self.writer and not self._is_automatic() and not state.operation.note(requests.ROLLBACK):
             return "automated sync was switched off"
         if not target or not run.content or target.content == run.content or state.operation.note(requests.ROLLBACK):
             return ""
         return "" if self._runs_a_hook_that_stays(target) else f"the desired state changed ({target.revisions[0][:12]})"
+
+    def _is_automatic(self) -> bool:
+        return self.record.app.spec.automated is not None or PROMOTION in self.record.app.annotations
 
     def _runs_a_hook_that_stays(self, target: Desired) -> bool:
         """A migration is not cut off for a commit that leaves it as it is."""
@@ -163,7 +184,4 @@ class Driver:
             SyncHooks(self.writer, self.record).abort(why)
 
     def _deadline(self) -> float:
-        with suppress(InputError):
-            if self.writer:
-                return self.writer.scope.settings.duration(DEADLINE_KEY, DEFAULT_DEADLINE)
-        return DEFAULT_DEADLINE
+        return sync_deadline(self.writer.scope.settings) if self.writer else DEFAULT_DEADLINE

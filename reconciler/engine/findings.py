@@ -9,8 +9,10 @@ from reconciler.engine.survey import Survey
 from reconciler.engine.writer import Writer
 from reconciler.model.memo import Streak
 from reconciler.model.objects import ObjectKey
+from reconciler.model.promotion import promotion_of
 from reconciler.model.times import format_time
 from reconciler.model.verdicts import SyncState
+from reconciler.model.windows import Closed
 from reconciler.sync import healing
 from reconciler.sync.steps import several
 
@@ -25,9 +27,28 @@ def warnings(found: Survey, writer: Writer) -> Iterator[Raised]:
             yield "SharedResourceWarning", f"{key} belongs to {holder}, which still wants it"
         elif seen and verdict.refused and not seen.terminating:
             yield "ApplyWarning", f"the server would refuse {key}: {verdict.refused}"
+        if verdict.added and verdict.in_sync:
+            fields = several([f"{change.path} by {change.manager}" for change in verdict.added])
+            yield "AddedFieldsWarning", f"{key} has fields that are not in Git: {fields}"
 
 
-def heal_trouble(streaks: Mapping[str, Streak], keys: Mapping[str, ObjectKey]) -> Iterator[Raised]:
+def approval(record: Record) -> Iterator[Raised]:
+    if waiting := sorted(record.awaiting_approval):
+        count = f"{len(waiting)} deletions wait" if len(waiting) > 1 else "1 deletion waits"
+        yield (
+            "ApprovalNeeded",
+            f"{count} for `reconciler app approve {record.app.name}`: {several(list(map(str, waiting)))}",
+        )
+
+
+def why_not_healed(closed: Closed | None, *, heals: bool) -> str:
+    if not heals:
+        return "left, because selfHeal is off"
+    return f"left, because {closed.message}" if closed else "left for now"
+
+
+def heal_trouble(streaks: Mapping[str, Streak], record: Record) -> Iterator[Raised]:
+    keys = {key.id: key for key in record.inventory} if streaks else {}
     for object_id, streak in streaks.items():
         if (key := keys.get(object_id)) and streak.error:
             yield "SyncError", f"cannot heal {streak.error}"
@@ -43,7 +64,16 @@ def explanation(record: Record, found: Survey | None, why_not: str, streaks: Map
         error = next((condition for condition in status.conditions if condition.type.endswith("Error")), None)
         return f"Unknown: {error.message}" if error else "Unknown"
     if status.sync and status.sync.status == SyncState.SYNCED:
-        return f"Synced, but {why_not}" if why_not and record.ledger.failure else "Synced"
+        if why_not and (record.ledger.failure or record.ledger.held):
+            return f"Synced, but {why_not}"
+        promotion = promotion_of(record.app)
+        return (
+            f"Synced; in the rollout of {promotion.set}, {promotion.waits_for}"
+            if promotion and promotion.waits_for
+            else "Synced"
+        )
+    if waiting := record.awaiting_approval:
+        return f"OutOfSync, {len(waiting)} deletions are over the budget and wait for `reconciler app approve`"
     if not found.differing and found.extraneous and not why_not:
         going = all(seen.terminating for seen in found.extraneous.values())
         names = several([str(key) for key in found.extraneous])

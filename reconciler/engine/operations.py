@@ -8,10 +8,11 @@ from contextlib import suppress
 from reconciler.engine.record import Record
 from reconciler.errors import InputError, InvalidSpec
 from reconciler.model.application import REQUEST_PREFIX
+from reconciler.model.budget import approval_token
 from reconciler.model.ledger import Deployed, Finished, Run, Stop
 from reconciler.model.objects import digest
 from reconciler.model.requests import ControlRequest, Request
-from reconciler.model.spec import Spec
+from reconciler.model.spec import Spec, parse_options
 from reconciler.model.status import HistoryEntry, Operation, OperationState, Phase, SyncResult
 from reconciler.model.times import format_time, parse_time
 from reconciler.sync import requests
@@ -44,7 +45,10 @@ class Operations:
     def queued(self, sent: Sequence[Request]) -> list[Request | None]:
         """Syncs that wait their turn, oldest first. None stands for a hand-written `operation`."""
         record, run = self._record, self._record.ledger.run
-        asked = [*record.app.control_requests, *(request for request in sent if request.action == "sync")]
+        asked = [
+            *(request for request in record.app.control_requests if request.action in ("sync", "approve")),
+            *(request for request in sent if request.action == "sync"),
+        ]
         fresh = [r for r in asked if not record.ledger.outcome_of(r.id) and not (run and run.id == r.id)]
         written = record.app.raw.get("operation")
         is_new = written is not None and digest(written) not in (record.spent_operation, run.written if run else "")
@@ -61,6 +65,8 @@ class Operations:
             operation = self._written() if request is None else self.state.operation
             if isinstance(request, ControlRequest) and request.history_id is not None:
                 operation = requests.rollback(operation, request.history_id, self._record.status)
+            if isinstance(request, ControlRequest) and request.action == "approve":
+                operation = self._approved(operation, request.token)
             self._record.update_state(operation=requests.with_notes(operation, id=self._record.run.id))
         except InputError as error:
             self.conclude(Phase.ERROR, str(error), exit_code=2)
@@ -91,7 +97,7 @@ class Operations:
         self._record.update_state(finished_at="")
 
     def wait(self, waiting: Waiting) -> None:
-        self._excuse(waiting.excused)
+        self.excuse(waiting.excused)
         self._record.update_run(outages=0)
         self._record.update_state(message=waiting.message)
 
@@ -105,7 +111,8 @@ class Operations:
         hooks_ran = any(result.hook_type for result in record.results.values())
         chosen = self._spec.sync_policy.retry if self._spec else None
         delay = retry_delay(state.operation, run, stop.cause, hooks_ran=hooks_ran, retry_chosen=chosen is not None)
-        if delay is not None:
+        falls_back = self._rolls_back and chosen is None and stop.cause == "health" and record.ledger.deployed
+        if delay is not None and not falls_back:
             self._retry_after(delay, stop)
             return
         operation = state.operation
@@ -128,12 +135,16 @@ class Operations:
     def succeed(self, desired: Desired, target: Desired | None) -> None:
         record, operation = self._record, self.state.operation
         assert operation.sync and self._spec
+        swept = operation.sync.prune and not record.awaiting_approval
         if operation.note(requests.PRUNE_ONLY) and record.ledger.deployed:
-            record.ledger = record.ledger.changed(deployed=record.ledger.deployed.changed(pruned=True), failure=None)
+            failure = None if operation.initiated_by.automated else record.ledger.failure
+            record.ledger = record.ledger.changed(
+                deployed=record.ledger.deployed.changed(pruned=swept), failure=failure
+            )
         elif requests.is_whole(operation) and not operation.sync.dry_run:
             self._hold_if_off_target(desired, target)
             skipped = tuple(result.key.id for result in record.results.values() if result.status == SYNC_SKIPPED)
-            self.mark_deployed(desired, pruned=operation.sync.prune, skipped=skipped)
+            self.mark_deployed(desired, pruned=swept, skipped=skipped)
             self._add_history(self._spec.revision_history_limit)
         self.conclude(Phase.SUCCEEDED, self._tally() + (" (dry run)" if operation.sync.dry_run else ""), exit_code=0)
 
@@ -146,7 +157,19 @@ class Operations:
             skipped=skipped,
             namespace_metadata=desired.placement.namespace_metadata,
         ).at(desired.sources, desired.revisions, plural=len(desired.sources) > 1)
-        self._record.ledger = self._record.ledger.changed(deployed=deployed, partial=None, failure=None)
+        ledger = self._record.ledger
+        before, fallback = ledger.deployed, None
+        if self._rolls_back and before and before.digest == deployed.digest:
+            deployed, fallback = deployed.changed(since=before.since, healthy=before.healthy), ledger.fallback
+        elif self._rolls_back:
+            deployed = deployed.changed(since=round(self._clock()))
+            # What was just rolled back from is nothing to fall back to.
+            fallback = None if ledger.held else before if before and before.healthy else ledger.fallback
+        self._record.ledger = ledger.changed(deployed=deployed, fallback=fallback, partial=None, failure=None)
+
+    @property
+    def _rolls_back(self) -> bool:
+        return bool(self._spec and parse_options(self._spec.sync_policy.sync_options).get("AutoRollback") == "true")
 
     def conclude(self, phase: Phase, message: str, exit_code: int = 1) -> None:
         record, run = self._record, self._record.run
@@ -157,6 +180,14 @@ class Operations:
             record.ledger = record.ledger.remembering(Finished(id=run.id, phase=phase, exit_code=exit_code))
         result = self.state.sync_result and self.state.sync_result.changed(resources=tuple(record.results.values()))
         self.concluded.append(self.state.changed(sync_result=result))
+
+    def _approved(self, operation: Operation, token: str) -> Operation:
+        waiting = self._record.awaiting_approval
+        if not waiting or approval_token(key.id for key in waiting) != token:
+            raise InputError(requests.APPROVAL_OUTDATED)
+        self._record.update_run(approved=tuple(key.id for key in waiting))
+        self._record.await_approval(())
+        return requests.approved_prune(operation, waiting)
 
     def _written(self) -> Operation:
         operation = self._record.app.operation
@@ -171,7 +202,7 @@ class Operations:
     def _retry_after(self, delay: float, stop: Stop) -> None:
         record, run, now = self._record, self._record.run, self._clock()
         if stop.cause == "outage":
-            self._excuse(True)
+            self.excuse(True)
             record.update_run(retry_at=now + delay, outages=run.outages + 1)
         else:
             fresh = Run(id=run.id, written=run.written, content=run.content, attempt=run.attempt + 1)
@@ -182,7 +213,8 @@ class Operations:
         message = f"{stop.message}. Retry {count} at {format_time(now + delay)}"
         record.update_state(retry_count=count, finished_at=format_time(now), message=message)
 
-    def _excuse(self, excused: bool) -> None:
+    def excuse(self, excused: bool) -> None:
+        """Stop or restart the clock of the deadline."""
         run, now = self._record.run, self._clock()
         if excused and not run.excused_since:
             self._record.update_run(excused_since=now)
@@ -193,10 +225,13 @@ class Operations:
         """A revision that a person chose must not be undone by the next automatic sync."""
         ledger, operation = self._record.ledger, self.state.operation
         chose = operation.sync is not None and bool(operation.sync.all_revisions or operation.sync.all_sources)
-        if operation.initiated_by.automated and not operation.note(requests.ROLLBACK):
+        if operation.initiated_by.automated:
             return
         left_behind = target.digest if target else ledger.held or (ledger.deployed.digest if ledger.deployed else "")
-        self._record.ledger = ledger.changed(held=left_behind if chose and left_behind != desired.digest else "")
+        held = left_behind if chose and left_behind != desired.digest else ""
+        did = "rolled it back" if operation.note(requests.ROLLBACK) else "synced it"
+        why = f"{operation.initiated_by.username or 'someone'} {did} to {desired.revisions[0][:12]}"
+        self._record.ledger = ledger.changed(held=held, held_because=why if held else "")
 
     def _add_history(self, limit: int) -> None:
         state, history = self.state, self._record.status.history

@@ -8,13 +8,17 @@ from typing import Any
 
 from reconciler.engine.cluster_states import cluster_states
 from reconciler.engine.differences import differences
+from reconciler.engine.drift_log import drift_of
 from reconciler.engine.services import Services
 from reconciler.errors import InputError, ReconcilerError
 from reconciler.model.application import Application
 from reconciler.model.describe import detail, summarize
+from reconciler.model.pauses import pause_of
+from reconciler.model.promotion import promotion_of
 from reconciler.model.reports import AppSummary, CommitReport
 from reconciler.model.requests import Selection, app_name
 from reconciler.model.source import Source
+from reconciler.store.drift import DriftLog
 
 
 def answer(services: Services, question: str, app: str, arguments: dict[str, Any]) -> Any:
@@ -48,8 +52,16 @@ def _diff(services: Services, name: str, revision: str = "") -> dict[str, Any]:
     asked_at = time.time()
     app = services.installation.existing_application(name)
     scope = services.scopes.open(app, asked_at)
-    desired = scope.render_latest(_at(scope.spec.all_sources, revision), asked_at)
+    if not revision and (promotion := promotion_of(app)) and promotion.revisions:
+        desired = scope.render(scope.spec.all_sources, promotion.revisions)
+    else:
+        desired = scope.render_latest(_at(scope.spec.all_sources, revision), asked_at)
     return differences(scope, desired, {entry.key: entry.version for entry in app.status.resources}).to_json()
+
+
+def _drift(services: Services, name: str) -> list[dict[str, Any]]:
+    app = services.installation.existing_application(name)
+    return [entry.to_json() for entry in drift_of(app, services.installation.control, DriftLog(services.store.redis))]
 
 
 def _resolve(services: Services, name: str, revision: str) -> str:
@@ -72,7 +84,9 @@ def _summary(services: Services, app: Application, known: AppSummary | None, ask
     with suppress(ReconcilerError):
         resolved = services.scopes.destinations.resolve(app.spec.destination, asked_at)
         cluster = (resolved.name, resolved.server)
-    summary = summarize(app, cluster=cluster)
+    summary = summarize(
+        app, cluster=cluster, pause=pause_of(app, services.installation.settings(asked_at), time.time())
+    )
     if known and known.sync == summary.sync:
         return summary.changed(reason=known.reason, checked_at=known.checked_at)
     return summary
@@ -89,6 +103,7 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "list": _list,
     "get": _get,
     "diff": _diff,
+    "drift": _drift,
     "resolve": _resolve,
     "clusters": cluster_states,
 }

@@ -3,46 +3,54 @@
 load -> resolve revision -> render -> read live -> compare -> decide -> sync step -> health -> record
 """
 
-import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 
-from reconciler.engine import findings, status_update, targeting
+from reconciler.engine import controls, findings, status_update, targeting
+from reconciler.engine.aftermath import Aftermath
 from reconciler.engine.answers import answers
-from reconciler.engine.cascade import FINALIZERS, cascade, spec_for_deletion
+from reconciler.engine.autopilot import Autopilot
+from reconciler.engine.cascade import DELETE_HOOK_FINALIZERS, FINALIZERS, cascade, spec_for_deletion, wanted_finalizers
+from reconciler.engine.dependencies import Dependencies
 from reconciler.engine.destinations import UnknownCluster
+from reconciler.engine.drift import Drift, find_drift
 from reconciler.engine.driver import Driver
-from reconciler.engine.failures import APP_ERRORS, AppError, is_outage
+from reconciler.engine.failures import APP_ERRORS, AppError
+from reconciler.engine.gates import Gates
 from reconciler.engine.healer import Healer
 from reconciler.engine.inherit import inherited
 from reconciler.engine.live_state import LiveState
+from reconciler.engine.memory import Memory
 from reconciler.engine.operations import Operations
 from reconciler.engine.orphans import orphan_warnings
 from reconciler.engine.record import Record
-from reconciler.engine.scope import Scope
 from reconciler.engine.services import Services
 from reconciler.engine.survey import Survey, survey
-from reconciler.engine.timing import Alarms, polling_is_on
+from reconciler.engine.timing import Alarms
 from reconciler.engine.watching import Watching
 from reconciler.engine.writer import Writer
 from reconciler.errors import InvalidSpec, Unreachable
-from reconciler.model import marks
+from reconciler.model import pauses
 from reconciler.model.application import REFRESH, REFRESH_TIMESTAMP, Application
 from reconciler.model.describe import summarize
-from reconciler.model.memo import Memo
-from reconciler.model.objects import digest
-from reconciler.model.status import Phase
+from reconciler.model.reports import AppSummary
 from reconciler.model.times import format_time, parse_time
 from reconciler.model.verdicts import HealthState, SyncState
+from reconciler.store.dependents import Dependents
 from reconciler.store.leases import Outcome, Work
-from reconciler.store.queueing import Trigger
-from reconciler.sync import healing, requests
-from reconciler.sync.decide import Decision, Facts, decide
 from reconciler.sync.desired import Desired
-from reconciler.sync.steps import SYNC_FAILED, SYNCED, several
 
-HARD_CHECK_SECONDS = (1800, 3500)
+
+@dataclass(frozen=True, kw_only=True)
+class _Opened:
+    """The parts that exist only for an app whose spec, project and cluster are in order."""
+
+    writer: Writer
+    watching: Watching
+    gates: Gates
+    autopilot: Autopilot
+    healer: Healer
 
 
 class Reconcile:
@@ -52,31 +60,34 @@ class Reconcile:
         self._app = app
         self._progress = progress
         self._not_before = work.local_time(work.noted_at)
-        self._memo = Memo.load(work.memo, app.uid)
-        self._streaks = {key: s for key, s in self._memo.streaks.items() if not healing.has_ended(s, work.began_at)}
+        self._alarms = Alarms(self._clock)
+        self._memory = Memory(work, app, self._alarms)
         self._record = Record(app, services.installation, lambda: services.leases.check(work), work.began_at)
         self._operations = Operations(self._record, self._clock)
-        self._alarms = Alarms(self._clock)
-        self._raised: list[findings.Raised] = []
+        self._opened: _Opened | None = None
         self._problem: AppError | None = None
-        self._writer: Writer | None = None
         self._revisions: tuple[str, ...] = ()
         self._target: Desired | None = None
         self._found: Survey | None = None
-        self._why_not = ""
-        self._healed = ""
+        # As first found, and as it is left. None when it could not be told.
+        self._drift: Drift | None = None
+        self._drift_left: Drift | None = None
+        self._raised: list[findings.Raised] = []
+        self._deletion = ""
 
     def run(self) -> Outcome:
+        controls.obey(self._record, self._work.requests, self._clock())
         self._record.spent_annotations |= {REFRESH, REFRESH_TIMESTAMP}
         self._attempt(self._open)
-        if self._writer and not self._app.deleted_at:
-            self._attempt(self._compare)
+        if not self._app.deleted_at:
+            self._attempt_opened(self._compare)
+            self._attempt_opened(self._look_for_drift)
         self._operate()
         if self._app.deleted_at:
             self._delete()
-        elif self._writer:
-            self._attempt(self._heal)
-            self._attempt(self._tidy_and_compare_again)
+        else:
+            self._attempt_opened(self._heal)
+            self._attempt_opened(self._settle)
         return self._conclude()
 
     def _clock(self) -> float:
@@ -91,51 +102,75 @@ class Reconcile:
             self._problem = self._problem or error
             self._found = None
 
+    def _attempt_opened(self, step: Callable[[_Opened], None]) -> None:
+        if (opened := self._opened) and not isinstance(self._problem, Unreachable):
+            self._attempt(lambda: step(opened))
+
     def _open(self) -> None:
-        app, services, memo = self._app, self._services, self._memo
-        spec = spec_for_deletion(app) if app.deleted_at and not self._record.running else None
+        app, services, record = self._app, self._services, self._record
+        spec = spec_for_deletion(app) if app.deleted_at and not record.running else None
         scope = services.scopes.open(app, self._not_before, spec)
-        basis = digest([scope.cluster.server, dict(scope.settings.data)])
-        self._hard = self._is_hard_check(scope)
-        remembered = memo.objects if memo.basis == basis and not self._hard else {}
-        self._memo = memo.changed(basis=basis, objects=remembered)
-        self._watching = Watching(services.store, scope, self._work)
-        confirmed = self._watching.confirmed(self._record.inventory) if remembered else {}
+        remembered = self._memory.recall(scope)
+        watching = Watching(services.store, scope, self._work)
+        confirmed = watching.confirmed(record.inventory) if remembered else {}
         live = LiveState(scope.cluster.api, scope.settings, remembered, confirmed)
-        self._writer = Writer(scope, live, services.claims, self._record.check_lease, self._not_before)
+        writer = Writer(scope, live, services.claims, record.check_lease, self._not_before)
+        gates = Gates(app, scope, self._clock())
+        autopilot = Autopilot(
+            record=record,
+            operations=self._operations,
+            writer=writer,
+            gates=gates,
+            dependencies=Dependencies(app, services.installation, Dependents(services.store.redis)),
+            alarms=self._alarms,
+            clock=self._clock,
+        )
+        healer = Healer(
+            writer=writer,
+            record=record,
+            operations=self._operations,
+            streaks=self._memory.streaks,
+            clock=self._clock,
+            progress=self._progress,
+        )
+        self._opened = _Opened(writer=writer, watching=watching, gates=gates, autopilot=autopilot, healer=healer)
 
-    def _is_hard_check(self, scope: Scope) -> bool:
-        memo, now = self._memo, self._work.began_at
-        asked = self._work.hard_at > memo.hard_at or self._app.annotations.get(REFRESH) == "hard"
-        self._search_not_before = self._not_before if asked else 0.0
-        return asked or (0 < memo.hard_due <= now and polling_is_on(scope.settings))
-
-    def _compare(self) -> None:
-        assert self._writer
-        scope, record, store = self._writer.scope, self._record, self._services.store
-        if (follows := targeting.follows(scope.spec.all_sources)) != self._memo.follows:
-            store.followers.update(scope.name, follows, before=self._memo.follows)
-            self._memo = self._memo.changed(follows=follows)
-        aim = targeting.aim(self._app, scope, self._work, self._memo, store)
+    def _compare(self, opened: _Opened) -> None:
+        writer, record, memory = opened.writer, self._record, self._memory
+        scope, store = writer.scope, self._services.store
+        memory.follow(targeting.follows(scope.spec.all_sources), store.followers)
+        aim = targeting.aim(self._app, scope, self._work, memory.memo, store)
         self._revisions = aim.revisions
+        memory.update(resolved_at=aim.resolved_at)
         # A neighbour's revision must be no older than ours, or an object moving to it would look unwanted.
-        self._writer.not_before = max(self._not_before, aim.newest_lookup)
-        self._memo = self._memo.changed(resolved_at=aim.resolved_at)
-        self._target = scope.render(scope.spec.all_sources, aim.revisions, fresh=self._hard)
-        strays = self._services.tracked_objects(scope, self._search_not_before) if self._hard else {}
-        self._found = survey(scope, self._writer.live, self._target, {**strays, **record.inventory_versions})
+        writer.not_before = max(self._not_before, aim.newest_lookup)
+        target = self._target = scope.render(scope.spec.all_sources, aim.revisions, fresh=memory.is_hard_check)
+        strays = self._services.tracked_objects(scope, memory.search_not_before) if memory.is_hard_check else {}
+        self._found = survey(scope, writer.live, target, {**strays, **record.inventory_versions})
         record.track_strays(self._found.extraneous)
+        record.added_finalizers = wanted_finalizers(target)
+        record.spent_finalizers |= DELETE_HOOK_FINALIZERS - record.added_finalizers
         if not record.ledger.deployed and not record.ledger.partial and (old := inherited(self._app, scope)):
             self._operations.mark_deployed(old, pruned=True)
-        if record.ledger.held not in ("", self._target.digest):
-            record.ledger = record.ledger.changed(held="")
+        if record.ledger.held not in ("", target.digest):
+            record.ledger = record.ledger.changed(held="", held_because="")
+
+    def _current_drift(self, opened: _Opened) -> Drift | None:
+        run, writer = self._record.ledger.run, opened.writer
+        if run and (self._target is None or run.content != self._target.content):
+            return None  # A sync of another revision is under way.
+        return find_drift(writer.scope, writer.live, self._record.ledger, self._found)
+
+    def _look_for_drift(self, opened: _Opened) -> None:
+        self._drift = self._current_drift(opened)
 
     def _operate(self) -> None:
-        record, operations, sent = self._record, self._operations, self._work.requests
+        record, operations, sent, opened = self._record, self._operations, self._work.requests, self._opened
         driver = Driver(
             record=record,
             operations=operations,
-            writer=self._writer,
+            writer=opened.writer if opened else None,
+            gates=opened.gates if opened else None,
             target=self._target,
             problem=self._problem,
             clock=self._clock,
@@ -151,7 +186,7 @@ class Reconcile:
         if not record.running and (queued := operations.queued(sent)):
             operations.begin_requested(queued[0])
         elif not record.running:
-            self._attempt(self._decide_and_begin)
+            self._attempt_opened(lambda opened: opened.autopilot.begin_if_due(self._found))
         if record.running:
             was_unknown = self._app.status.sync is not None and self._app.status.sync.status == SyncState.UNKNOWN
             driver.advance(cluster_is_back=was_unknown and self._found is not None)
@@ -161,193 +196,134 @@ class Reconcile:
         elif operations.queued(sent):
             self._alarms.after(0, "the next requested sync")
 
-    def _decide(self, found: Survey) -> Decision:
-        assert self._writer
-        scope, ledger, desired = self._writer.scope, self._record.ledger, found.desired
-        policy = scope.spec.automated
-        candidates = {key: seen for key, seen in found.extraneous.items() if not seen.terminating}
-        spared = self._writer.spared(candidates, desired, scope.options) if policy and policy.prune else {}
-        facts = Facts(
-            policy=policy,
-            ledger=ledger,
-            digest=desired.digest,
-            content=desired.content,
-            desired=len(desired.objects),
-            differing=len(found.differing) + self._namespace_differs(desired),
-            prunable=len(candidates) - len(spared),
-            now=self._clock(),
-        )
-        return decide(facts)
+    def _compare_again(self, opened: _Opened) -> None:
+        """Costs no request: what was written has been noted."""
+        if self._found:
+            writer = opened.writer
+            self._found = survey(writer.scope, writer.live, self._found.desired, self._record.inventory_versions)
 
-    def _namespace_differs(self, desired: Desired) -> bool:
-        deployed = self._record.ledger.deployed
-        return desired.placement.namespace_metadata not in ("", deployed.namespace_metadata if deployed else "")
+    def _heal(self, opened: _Opened) -> None:
+        drift = self._drift
+        if self._record.running or self._operations.concluded:
+            # A sync may just have changed both the cluster and what counts as deployed.
+            self._compare_again(opened)
+            drift = self._current_drift(opened)
+        if drift and drift.objects and (closed := opened.gates.automatic):
+            self._alarms.at(closed.recheck_at, "a pause or sync window has ended")
+        elif drift:
+            opened.healer.heal(drift, everything=opened.autopilot.heals)
+        if opened.healer.outcomes:
+            self._compare_again(opened)
+        self._drift_left = drift
 
-    def _decide_and_begin(self) -> None:
-        if self._found and self._writer:
-            decision = self._decide(self._found)
-            if decision.action in ("sync", "prune"):
-                spec, desired = self._writer.scope.spec, self._found.desired
-                operation = requests.automatic(spec, desired, decision.reason, prune_only=decision.action == "prune")
-                self._operations.begin(operation)
-
-    def _heal(self) -> None:
-        assert self._writer
-        record, spec = self._record, self._writer.scope.spec
-        if isinstance(self._problem, Unreachable) or self._runs_another_revision():
-            return
-        if self._found:  # A sync may just have changed both the cluster and what counts as deployed.
-            self._found = survey(self._writer.scope, self._writer.live, self._found.desired, record.inventory_versions)
-        healer = Healer(
-            writer=self._writer, record=record, streaks=self._streaks, clock=self._clock, progress=self._progress
-        )
-        healer.heal(self._found, everything=bool(spec.automated and spec.automated.self_heal))
-        if not healer.healed or not healer.basis:
-            return
-        errors = [entry.error for entry in healer.healed if entry.error]
-        self._healed = several(errors) or f"healed {several([str(entry.wanted.key) for entry in healer.healed])}"
-        # The record of a sync that is running, has just ended or has failed matters more than that of a heal.
-        if not (record.running or self._operations.concluded or record.ledger.failure):
-            self._operations.begin(requests.heal(spec, healer.basis, [entry.wanted.key for entry in healer.healed]))
-            self._operations.pin(healer.basis)
-            for entry in healer.healed:
-                message = entry.error or ("created" if entry.created else "configured")
-                record.report(
-                    entry.wanted.key, entry.wanted.version, marks.SYNC, SYNC_FAILED if entry.error else SYNCED, message
-                )
-            self._operations.conclude(Phase.FAILED if errors else Phase.SUCCEEDED, self._healed)
-
-    def _runs_another_revision(self) -> bool:
-        run = self._record.ledger.run
-        return run is not None and (self._target is None or run.content != self._target.content)
-
-    def _tidy_and_compare_again(self) -> None:
-        assert self._writer
-        record, writer = self._record, self._writer
+    def _settle(self, opened: _Opened) -> None:
+        record, writer = self._record, opened.writer
         writer.live.load(record.inventory_versions)
         if not record.running:
             for key, seen in list(writer.live.seen.items()):
                 if seen and seen.hook_finalizer and seen.owner == self._app.name:
                     writer.release_hook(key, seen.version)
-        if not self._found:
-            return
-        found = self._found = survey(writer.scope, writer.live, self._found.desired, record.inventory_versions)
-        self._raised += findings.warnings(found, writer)
-        self._raised += orphan_warnings(self._services.scopes, writer.scope, self._search_not_before)
-        if not record.running:
-            self._settle(self._decide(found), found)
-        elif self._operations.waits_to_retry:
+                    self._compare_again(opened)
+        if self._found:
+            self._raised += findings.warnings(self._found, writer)
+            self._raised += orphan_warnings(self._services.scopes, writer.scope, self._memory.search_not_before)
+            if not record.running:
+                opened.autopilot.settle(self._found)
+                self._raised += opened.autopilot.raised
+        if self._operations.waits_to_retry:
             self._raised.append(("SyncError", self._operations.state.message))
-
-    def _settle(self, decision: Decision, found: Survey) -> None:
-        deployed, desired = self._record.ledger.deployed, found.desired
-        unchanged = deployed is not None and deployed.digest == desired.digest
-        if decision.action == "adopt":
-            pruned = not found.extraneous or bool(deployed and unchanged and deployed.pruned)
-            self._operations.mark_deployed(desired, pruned=pruned)
-            self._record.ledger = self._record.ledger.changed(held="")
-        elif decision.action != "none":
-            self._alarms.after(1, decision.reason)
-        else:
-            self._why_not = decision.reason
-            self._raised += [("SyncError", f"not syncing because {decision.reason}")] if decision.alarm else []
-            self._alarms.at(decision.wake_at, "trying a failed sync again")
 
     def _delete(self) -> None:
         record, ours = self._record, FINALIZERS.keys() & set(self._app.finalizers)
         if record.running or self._operations.queued(self._work.requests) or not ours:
             return
+        since = parse_time(self._app.deleted_at)
         try:
-            if self._writer is None and not isinstance(self._problem, UnknownCluster):
+            if self._opened is None and not isinstance(self._problem, UnknownCluster):
                 raise self._problem or InvalidSpec("the app cannot be opened")
-            waiting = cascade(self._writer, record) if self._writer else None
+            waiting = cascade(self._opened.writer, record) if self._opened else None
         except APP_ERRORS as error:
             self._raised.append(("DeletionError", str(error)))
-            self._why_not = str(error)
-            self._alarms.patiently(parse_time(self._app.deleted_at), "retrying a deletion", at_least=2)
+            self._deletion = str(error)
+            self._alarms.patiently(since, "retrying a deletion", at_least=2)
         else:
             if waiting:
-                self._why_not = waiting.message
-                self._alarms.for_waiting(waiting, parse_time(self._app.deleted_at), "resuming a deletion")
+                self._deletion = waiting.message
+                self._alarms.for_waiting(waiting, since, "resuming a deletion")
             else:
                 record.spent_finalizers |= ours
 
     def _conclude(self) -> Outcome:
-        record, now = self._record, self._clock()
+        record, opened, concluded, now = self._record, self._opened, self._operations.concluded, self._clock()
         self._update_status(now)
-        wrote = record.save()
-        self._remember(now)
-        self._wake_neighbours(wrote)
-        if self._app.deleted_at:
-            reason = f"Deleting: {self._why_not}" if self._why_not else "Deleted"
-        else:
-            reason = findings.explanation(record, self._found, self._why_not, self._streaks)
-        cluster = self._writer.scope.cluster if self._writer else None
-        summary = summarize(
-            record.stored,
-            reason=reason,
-            cluster=(cluster.name, cluster.server) if cluster else None,
-            checked_at=format_time(now),
-        )
+        record.save()
+        summary = self._summary(now)
+        aftermath = Aftermath(services=self._services, work=self._work, record=record, summary=summary, now=now)
+        if opened and self._drift:
+            why_not = findings.why_not_healed(opened.gates.automatic, heals=opened.autopilot.heals)
+            standing = aftermath.log_drift(
+                self._drift, self._drift_left, opened.healer.outcomes, why_not, self._memory.memo
+            )
+            self._memory.update(drifts=standing)
+        aftermath.announce(concluded, opened.writer.neighbours if opened else ())
+        self._memory.close(opened.writer if opened else None, self._problem, now)
+        self._keep_looking()
+        did = (opened.healer.text if opened else "") or " - ".join(f"sync {s.phase}: {s.message}" for s in concluded)
         exit_code = self._problem.exit_code if self._problem else 0
-        did = [f"sync {state.phase}: {state.message}" for state in self._operations.concluded]
         return Outcome(
-            text=" - ".join([f"{summary.reason} ({summary.health})", *([self._healed] if self._healed else did)]),
+            text=" - ".join(filter(None, (f"{summary.reason} ({summary.health})", did))),
             summary=summary,
-            memo=self._memo.text(),
-            answers=list(answers(self._work.requests, record.stored, summary, self._operations.concluded, exit_code)),
+            memo=self._memory.memo.text(),
+            answers=list(answers(self._work.requests, record.stored, summary, concluded, exit_code)),
             wake=self._alarms.earliest(),
         )
 
     def _update_status(self, now: float) -> None:
-        record, writer, found = self._record, self._writer, self._found
+        record, opened, found = self._record, self._opened, self._found
         if self._problem:
             kind = "InvalidSpecError" if isinstance(self._problem, InvalidSpec) else "ComparisonError"
             self._raised.insert(0, (kind, str(self._problem)))
-        self._raised += findings.heal_trouble(self._streaks, {key.id: key for key in record.inventory})
+        self._raised += findings.heal_trouble(self._memory.streaks, record)
+        self._raised += findings.approval(record)
         status_update.set_conditions(record, self._raised, now)
         if self._app.deleted_at:
             return
-        if writer and found:
-            in_sync = found.in_sync and not self._namespace_differs(found.desired)
+        if opened and found:
+            in_sync = found.in_sync and not opened.autopilot.namespace_differs(found)
             state = SyncState.SYNCED if in_sync else SyncState.OUT_OF_SYNC
-            status_update.set_sync(record, state, writer.scope.spec, self._revisions)
-            status_update.set_compared(record, found, writer.live, now)
+            status_update.set_sync(record, state, self._app.spec, self._revisions)
+            status_update.set_compared(record, found, opened.writer.live, now)
         else:
-            status_update.set_sync(record, SyncState.UNKNOWN, writer.scope.spec if writer else None, self._revisions)
-            readable = writer is not None and record.inventory.keys() <= writer.live.seen.keys()
-            status_update.set_uncompared(record, writer.live.seen if writer and readable else None, now)
+            status_update.set_sync(record, SyncState.UNKNOWN, self._app.spec if opened else None, self._revisions)
+            seen = opened.writer.live.seen if opened else None
+            readable = seen is not None and record.inventory.keys() <= seen.keys()
+            status_update.set_uncompared(record, seen if readable else None, now)
         record.status = record.status.changed(controller_namespace=self._services.config.namespace)
 
-    def _remember(self, now: float) -> None:
-        memo, health = self._memo, self._record.status.health
-        outages = memo.outages + 1 if self._problem and is_outage(self._problem) else 0
-        if outages and memo.retry_at > now:  # Woken by something else, while the next try is still to come.
-            outages, retry_at = memo.outages, memo.retry_at
+    def _summary(self, now: float) -> AppSummary:
+        opened = self._opened
+        if self._app.deleted_at:
+            reason = f"Deleting: {self._deletion}" if self._deletion else "Deleted"
         else:
-            retry_at = now + min(2.0 ** min(outages, 8), 120) * random.uniform(1, 1.25) if outages else 0
-        memo = memo.changed(streaks=self._streaks, outages=outages, retry_at=retry_at)
-        self._alarms.at(retry_at, "retrying after an outage")
-        if self._writer:
-            if self._hard or not memo.hard_due:
-                memo = memo.changed(hard_at=self._work.began_at, hard_due=now + random.uniform(*HARD_CHECK_SECONDS))
-            if polling_is_on(self._writer.scope.settings):
-                self._alarms.at(memo.hard_due, "hourly hard check")
-            memo = memo.changed(objects=self._writer.live.to_remember() or memo.objects)
-        for streak in self._streaks.values():
-            if streak.wait_until:
-                self._alarms.at(
-                    streak.wait_until if streak.wait_until > now else healing.ends_at(streak), "healing again"
-                )
-        going = self._writer is not None and any(seen and seen.terminating for seen in self._writer.live.seen.values())
-        watched = self._writer is not None and self._watching.follow(self._writer.live.seen)
-        if (health.status == HealthState.PROGRESSING or going) and not watched:
-            self._alarms.patiently(parse_time(health.last_transition_time), "following a rollout")
-        self._memo = memo
+            unhealed = opened and opened.autopilot.heals and self._drift_left and self._drift_left.objects
+            closed = opened.gates.automatic if opened and unhealed else None
+            why_not = closed.message if closed else opened.autopilot.why_not if opened else ""
+            reason = findings.explanation(self._record, self._found, why_not, self._memory.streaks)
+        cluster = opened.writer.scope.cluster if opened else None
+        return summarize(
+            self._record.stored,
+            reason=reason,
+            cluster=(cluster.name, cluster.server) if cluster else None,
+            checked_at=format_time(now),
+            pause=opened.gates.pause if opened else pauses.pause_of(self._app, None, now),
+        )
 
-    def _wake_neighbours(self, wrote: bool) -> None:
-        if self._writer and wrote and self._writer.neighbours:
-            with suppress(*APP_ERRORS):
-                self._services.store.queueing.trigger(
-                    self._writer.neighbours, Trigger(f"an object moved to or from {self._app.name}")
-                )
+    def _keep_looking(self) -> None:
+        if not (opened := self._opened):
+            return
+        health, seen = self._record.status.health, opened.writer.live.seen
+        moving = health.status == HealthState.PROGRESSING or any(each and each.terminating for each in seen.values())
+        if not opened.watching.follow(seen) and moving:
+            self._alarms.patiently(parse_time(health.last_transition_time), "following a rollout")
+        if pause := opened.gates.pause:
+            self._alarms.at(pauses.ends(pause), "a pause has ended")

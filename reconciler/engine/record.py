@@ -1,6 +1,6 @@
 """The Application as one reconcile is changing it. Written back only when something changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -35,6 +35,7 @@ class Record:
         steps = self.state.sync_result.resources if self.state and self.state.sync_result else ()
         self.results: dict[tuple[ObjectKey, str], ResourceResult] = {(r.key, r.sync_phase): r for r in steps}
         self.spent_annotations: set[str] = set()
+        self.added_annotations: dict[str, str] = {}
         self.spent_finalizers: set[str] = set()
         self.added_finalizers: set[str] = set()
         # The digest of a top-level `operation` that has been carried out.
@@ -96,6 +97,15 @@ class Record:
         )
 
     @property
+    def awaiting_approval(self) -> set[ObjectKey]:
+        return {key for key, entry in self.inventory.items() if entry.requires_deletion_confirmation}
+
+    def await_approval(self, keys: Collection[ObjectKey]) -> None:
+        """Make these, and no others, the deletions that are shown to a person."""
+        for key in self.awaiting_approval.symmetric_difference(keys):
+            self.inventory[key] = self.inventory[key].changed(requires_deletion_confirmation=key in keys)
+
+    @property
     def inventory_versions(self) -> dict[ObjectKey, str]:
         return {key: entry.version for key, entry in self.inventory.items()}
 
@@ -151,10 +161,13 @@ class Record:
             for name, value in latest.annotations.items()
             if name not in self.spent_annotations or value != self.app.annotations.get(name)
         }
+        annotations |= self.added_annotations
         if self.ledger != EMPTY_LEDGER or LEDGER in annotations:
             annotations[LEDGER] = orjson.dumps(self.ledger.dump()).decode()
         finalizers = [*latest.finalizers, *sorted(self.added_finalizers - set(latest.finalizers))]
         finalizers = [name for name in finalizers if name not in self.spent_finalizers]
+        if latest.deleted_at and not self.app.deleted_at:  # Deleted meanwhile: the next reconcile sees to them.
+            finalizers = list(latest.finalizers)
         metadata = {**latest.raw["metadata"], "annotations": annotations, "finalizers": finalizers}
         if self.state and self.state.sync_result:
             self.update_state(sync_result=self.state.sync_result.changed(resources=tuple(self.results.values())))

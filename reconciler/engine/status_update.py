@@ -7,6 +7,7 @@ from reconciler.engine.live_state import LiveState
 from reconciler.engine.record import Record
 from reconciler.engine.survey import Survey
 from reconciler.health.rollup import app_health
+from reconciler.model.application import Application
 from reconciler.model.memo import Seen
 from reconciler.model.objects import ObjectKey
 from reconciler.model.redact import safe_message
@@ -40,11 +41,9 @@ def set_compared(record: Record, found: Survey, live: LiveState, now: float) -> 
     inventory = {}
     for key, seen in live.seen.items():
         if key in found.extraneous and seen:
-            confirm = seen.options.get("Prune") == "confirm" or (
-                key in before and before[key].requires_deletion_confirmation
-            )
+            confirm = key in before and before[key].requires_deletion_confirmation
             inventory[key] = _entry(key, seen, SyncState.OUT_OF_SYNC).changed(
-                requires_pruning=True, requires_deletion_confirmation=confirm and record.running
+                requires_pruning=True, requires_deletion_confirmation=confirm
             )
         elif seen and key not in desired.objects and _is_hook_of(record.app.name, key, seen, found):
             inventory[key] = _entry(key, seen, "").changed(hook=True)
@@ -105,17 +104,22 @@ def _health(seen: Seen | None) -> HealthStatus | None:
     return HealthStatus(status=health.status, message=health.message) if health else None
 
 
+def health_of(app: Application, objects: Mapping[ObjectKey, Seen | None]) -> Health:
+    counted = (
+        (key, seen.health if seen else _MISSING)
+        for key, seen in objects.items()
+        if seen is None or not (seen.ignore_health or seen.uid == app.uid)
+    )
+    return app_health(counted)
+
+
 def _set_health(record: Record, live: Mapping[ObjectKey, Seen | None], now: float) -> None:
-    counted = []
-    for key, entry in sorted(record.inventory.items()):
-        seen = live.get(key)
-        if entry.hook or (seen is None and entry.requires_pruning):
-            continue
-        if seen is None:
-            counted.append((key, _MISSING))
-        elif seen.health and not seen.ignore_health and seen.uid != record.app.uid:
-            counted.append((key, seen.health))
-    _put_health(record, app_health(counted), now)
+    counted = {
+        key: live.get(key)
+        for key, entry in record.inventory.items()
+        if not entry.hook and (live.get(key) or not entry.requires_pruning)
+    }
+    _put_health(record, health_of(record.app, counted), now)
 
 
 def _put_health(record: Record, health: Health, now: float) -> None:

@@ -9,6 +9,7 @@ from reconciler.engine.survey import Survey
 from reconciler.engine.writer import Writer
 from reconciler.errors import InputError
 from reconciler.model import marks
+from reconciler.model.budget import deletion_budget
 from reconciler.model.objects import ObjectKey
 from reconciler.model.spec import parse_options
 from reconciler.model.status import OperationState, SyncOperation
@@ -19,6 +20,20 @@ from reconciler.sync.plan import Stage, plan, prune_position
 from reconciler.sync.requests import PRUNE_ONLY, is_whole
 
 DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
+
+
+def over_budget(going: set[ObjectKey], found: Survey, writer: Writer, record: Record) -> set[ObjectKey]:
+    """Those of an automatic sync's prunes that must wait for a person: all of them, or none."""
+    policy = writer.scope.spec.automated
+    if not going or (policy and policy.allow_empty):
+        return set()
+    existing = len(found.extraneous) + sum(writer.live.seen[key] is not None for key in found.desired.objects)
+    # Deletions that were held stay held, however much the app has grown since.
+    were_held = any(
+        pruning.policy("Prune", found.extraneous[key], writer.scope.options) != "confirm"
+        for key in going & record.awaiting_approval
+    )
+    return going if were_held or deletion_budget(writer.scope.settings).is_exceeded(len(going), existing) else set()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +79,8 @@ class SyncWork:
     @cached_property
     def selected(self) -> set[ObjectKey]:
         if self.state.operation.note(PRUNE_ONLY):
-            return set(self.survey.extraneous)
+            named = {ObjectKey(each.group, each.kind, each.namespace, each.name) for each in self.sync.resources}
+            return self.survey.extraneous.keys() & named if named else set(self.survey.extraneous)
         known = {*self.survey.desired.objects, *self.survey.extraneous}
         if not self.record.run.checked:
             for choice in self.sync.resources:
@@ -84,10 +100,19 @@ class SyncWork:
         gone = {key: seen for key, seen in self.survey.extraneous.items() if key in self.selected}
         if not self.sync.prune:
             return dict.fromkeys(gone, "pruning is off")
-        # Those not selected stay too, and so must a Namespace that holds them.
-        kept = pruning.occupied_namespaces(self.survey.extraneous.keys() - gone.keys()) & gone.keys()
-        return dict.fromkeys(kept, "objects that must stay are in it") | self.writer.spared(
-            gone, self.survey.desired, self.options
+        reasons = self.writer.spared(gone, self.survey.desired, self.options)
+        if self.automated:
+            going = {key for key, seen in gone.items() if key not in reasons and not seen.terminating}
+            if not self.record.run.checked:  # Settled once, before the sync changes the size of the app.
+                self.record.update_run(over_budget=bool(over_budget(going, self.survey, self.writer, self.record)))
+            held = going if self.record.run.over_budget else set()
+            self.record.await_approval(held)
+            reasons |= dict.fromkeys(held, "over the deletion budget, so it waits for `reconciler app approve`")
+        # A Namespace stays for as long as anything of ours in it does.
+        staying = [key for key in self.survey.extraneous if key not in gone or key in reasons]
+        return (
+            dict.fromkeys(pruning.occupied_namespaces(staying) & gone.keys(), "objects that must stay are in it")
+            | reasons
         )
 
     @cached_property
@@ -118,8 +143,8 @@ class SyncWork:
         """The stage's prunes that a person has yet to confirm."""
         if parse_time(self.record.app.annotations.get(DELETION_APPROVED, "")) >= parse_time(self.state.started_at):
             return []
-        extraneous = self.survey.extraneous
-        return [key for key in stage.prunes if pruning.policy("Prune", extraneous[key], self.options) == "confirm"]
+        asks = (key for key in stage.prunes if key.id not in self.record.run.approved)
+        return [key for key in asks if pruning.policy("Prune", self.survey.extraneous[key], self.options) == "confirm"]
 
     def defines(self, wanted: Wanted) -> bool:
         """Whether one of the app's own CRDs, already applied, serves this object's kind and version."""

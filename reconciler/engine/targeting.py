@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reconciler.engine.scope import Scope
 from reconciler.model.application import REFRESH, Application
 from reconciler.model.memo import Memo
+from reconciler.model.promotion import promotion_of
 from reconciler.model.source import Source
 from reconciler.model.times import parse_time
 from reconciler.model.urls import repository_identity
@@ -26,6 +27,8 @@ class Aim:
 
 
 def aim(app: Application, scope: Scope, work: Work, memo: Memo, store: Store) -> Aim:
+    if (promotion := promotion_of(app)) and promotion.revisions:
+        return Aim(promotion.revisions, 0)
     sources, sync = scope.spec.all_sources, app.status.sync
     same_sources = bool(sync and sync.compared_to and sync.compared_to.all_sources == sources)
     compared = sync.all_revisions if sync and same_sources else ()

@@ -1,18 +1,28 @@
 """When an app wants its next reconcile, apart from polls and events."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
+from reconciler.errors import InputError
 from reconciler.model.polling import polling
 from reconciler.model.settings import Settings
 from reconciler.store.leases import Wake
 from reconciler.sync.steps import Waiting
 
+DEFAULT_DEADLINE = 1800.0
 SOONEST_RECHECK = 0.5
 LATEST_RECHECK = 60.0
 
 
 def polling_is_on(settings: Settings) -> bool:
     return polling(settings).interval > 0
+
+
+def sync_deadline(settings: Settings) -> float:
+    """In seconds; 0 is none."""
+    with suppress(InputError):
+        return settings.duration("timeout.sync", DEFAULT_DEADLINE)
+    return DEFAULT_DEADLINE
 
 
 class Alarms:

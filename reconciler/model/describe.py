@@ -13,6 +13,7 @@ from reconciler.model.reports import (
     ConditionReport,
     HistoryReport,
     OperationReport,
+    PauseReport,
     ResourceReport,
     SourceReport,
     StepReport,
@@ -24,7 +25,12 @@ SUMMARY_CONDITIONS = 5
 
 
 def summarize(
-    app: Application, *, reason: str = "", cluster: tuple[str, str] | None = None, checked_at: str = ""
+    app: Application,
+    *,
+    reason: str = "",
+    cluster: tuple[str, str] | None = None,
+    checked_at: str = "",
+    pause: PauseReport | None = None,
 ) -> AppSummary:
     """`cluster` is the resolved name and server; without it, only what the spec says is known."""
     raw = app.raw.get("spec") or {}
@@ -68,6 +74,9 @@ def summarize(
         deleting=bool(app.deleted_at),
         conditions=_conditions(status, SUMMARY_CONDITIONS, 500),
         operation=_operation(app, status.operation_state) if status.operation_state else None,
+        pause=pause and pause.changed(by=safe_message(pause.by, 100), reason=safe_message(pause.reason, 500)),
+        held=app.ledger.held_because if app.ledger.held else "",
+        awaiting_approval=sum(entry.requires_deletion_confirmation for entry in status.resources),
         checked_at=checked_at or status.reconciled_at,
     )
 
@@ -77,7 +86,7 @@ def detail(app: Application, summary: AppSummary) -> AppDetails:
     return AppDetails(
         **{**dict(summary), "conditions": _conditions(status, None, 2000)},
         resources=tuple(map(_resource, status.resources)),
-        steps=steps_of(status.operation_state, status.resources),
+        steps=(*steps_of(status.operation_state, status.resources), *_steps_to_come(status)),
         history=tuple(
             HistoryReport(
                 id=entry.id,
@@ -107,6 +116,20 @@ def steps_of(state: OperationState | None, inventory: Sequence[ResourceStatus]) 
     )
 
 
+def _steps_to_come(status: Status) -> list[StepReport]:
+    state = status.operation_state
+    if (
+        not state
+        or not state.running
+        or not state.sync_result
+        or (state.operation.sync and state.operation.sync.resources)
+    ):
+        return []
+    begun = {result.key for result in state.sync_result.resources}
+    waiting = (entry for entry in status.resources if entry.key not in begun and not entry.hook)
+    return [StepReport(**entry.key._asdict(), phase="Sync", wave=entry.sync_wave) for entry in waiting]
+
+
 def _conditions(status: Status, count: int | None, length: int) -> tuple[ConditionReport, ...]:
     return tuple(
         ConditionReport(type=c.type, message=safe_message(c.message, length)) for c in status.conditions[:count]
@@ -121,6 +144,7 @@ def _resource(entry: ResourceStatus) -> ResourceReport:
         message=entry.health.message if entry.health else "",
         hook=entry.hook,
         requires_pruning=entry.requires_pruning,
+        awaiting_approval=entry.requires_deletion_confirmation,
         wave=entry.sync_wave,
     )
 

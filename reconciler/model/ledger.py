@@ -21,6 +21,9 @@ class Deployed(Sourced):
     pruned: bool = False
     skipped: tuple[str, ...] = ()
     namespace_metadata: str = ""
+    # Kept only for apps with `AutoRollback=true`: when it was deployed, and whether it has been Healthy.
+    since: float = 0
+    healthy: bool = False
 
 
 class Partial(Model):
@@ -35,6 +38,7 @@ class Failure(Model):
 
     digest: str
     message: str
+    cause: Cause = "refused"
     count: int = 1
     retry_at: float | None = None
 
@@ -62,6 +66,9 @@ class Run(Model):
     stage_passed: tuple[int, int] | None = None
     # Fixed at the start: prunes run in mirrored waves, which must not shift as objects go.
     prune_waves: tuple[int, ...] = ()
+    over_budget: bool = False
+    # The objects whose pruning a person has confirmed.
+    approved: tuple[str, ...] = ()
     done: int = 0
     total: int = 0
     settle_until: float = 0
@@ -77,6 +84,7 @@ class Finished(Model):
     id: str
     phase: str
     exit_code: int = 0
+    message: str = ""
 
 
 class Ledger(Model):
@@ -86,6 +94,9 @@ class Ledger(Model):
     failure: Failure | None = None
     # After a rollback: the digest of the target that automatic syncs must leave alone.
     held: str = ""
+    held_because: str = ""
+    # The last healthy state before the deployed one.
+    fallback: Deployed | None = None
     run: Run | None = None
     # Lets a request that is sent again be answered rather than repeated.
     finished: tuple[Finished, ...] = ()

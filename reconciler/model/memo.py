@@ -65,12 +65,21 @@ class Streak(Model):
     error: str = ""
 
 
+class Standing(Model):
+    """A drift that is in the log and still there."""
+
+    id: str
+    fingerprint: str
+    since: float
+
+
 class Memo(Model):
     uid: str = ""
     # Objects were judged under these settings, on this cluster.
     basis: str = ""
     objects: dict[str, Seen] = Field(default_factory=dict)
     streaks: dict[str, Streak] = Field(default_factory=dict)
+    drifts: dict[str, Standing] = Field(default_factory=dict)
     follows: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # By Redis's clock: when the lookup behind the compared revision began, and when the last hard check did.
     resolved_at: float = 0

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from reconciler.model.base import Model
+from reconciler.model.objects import ObjectKey
 
 # Phases of a Result for a request that never reached an Application.
 NOT_FOUND = "NotFound"
@@ -74,6 +75,8 @@ class AppSummary(Report):
     operation: OperationReport | None = None
     checked_at: str = ""
     pause: PauseReport | None = None
+    # Why it stays on an earlier revision, after a rollback.
+    held: str = ""
     # How many deletions wait for `approve`.
     awaiting_approval: int = 0
 
@@ -83,6 +86,10 @@ class ObjectReport(Report):
     kind: str
     namespace: str = ""
     name: str
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, self.namespace, self.name)
 
 
 class ResourceReport(ObjectReport):
@@ -152,15 +159,24 @@ class FieldDrift(Report):
 
 
 class DriftReport(ObjectReport):
-    """One drift of one object. No `fields` means that the object was deleted."""
+    """One drift of one object."""
 
     app: str
     id: str
     at: str
     fields: tuple[FieldDrift, ...] = ()
+    deleted: bool = False
     healed: bool = False
     # What we did, in words: "healed", or why not.
     action: str = ""
+
+    def in_words(self) -> str:
+        changes = ", ".join(
+            f"{field.path} from {field.desired or 'nothing'} to {field.live or 'nothing'}"
+            + (f" by {field.manager}" if field.manager else "")
+            for field in self.fields[:3]
+        )
+        return f"{self.key} was {'deleted' if self.deleted else f'changed: {changes}' if changes else 'changed'}"
 
 
 class Result(Report):

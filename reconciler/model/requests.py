@@ -13,7 +13,7 @@ from reconciler.model.status import ResourceSelector
 
 _APP_NAME = re.compile(r"(?:[a-z0-9][a-z0-9-]{0,62}_)?[a-z0-9][a-z0-9.-]{0,252}")
 
-Action = Literal["refresh", "sync", "terminate", "await"]
+Action = Literal["refresh", "sync", "terminate", "pause", "resume", "approve", "await"]
 
 
 class Request(Model):
@@ -34,13 +34,20 @@ class Request(Model):
     dry_run: bool = False
     force: bool = False
     resources: tuple[ResourceSelector, ...] = ()
+    # The sync is refused if the spec now means any other revision.
+    expect_revision: str = ""
+    seconds: float = 0
+    reason: str = ""
+    awaits: Action = "sync"
 
 
 class ControlRequest(Request):
-    """A sync to another revision, written on the Application with the caller's own credentials."""
+    """A sync to another revision, an approval or a resume, written on the Application by the caller."""
 
     revisions: tuple[str, ...] = ()
     history_id: int | None = None
+    # Names the deletions that are approved.
+    token: str = ""
 
 
 class Selection(Model):

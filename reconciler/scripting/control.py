@@ -1,6 +1,6 @@
 """Writes to the control cluster with the caller's own credentials, for what Redis must not be able to ask."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from reconciler.cluster.api import Cluster
@@ -8,7 +8,9 @@ from reconciler.cluster.connection import Connection
 from reconciler.cluster.errors import Forbidden, NotFound
 from reconciler.config import Config
 from reconciler.errors import AppNotFound, InputError
-from reconciler.model.application import application_key
+from reconciler.model.application import Application, application_key
+from reconciler.model.objects import ObjectKey
+from reconciler.model.settings import CONFIG_MAP
 
 
 class Control:
@@ -27,3 +29,34 @@ class Control:
             raise AppNotFound(f"there is no Application {key.name} in namespace {key.namespace}") from None
         except Forbidden as error:
             raise InputError(f"this needs your own right to patch the Application: {error}") from None
+
+    def annotate_all(self, apps: Iterable[str], annotations: Mapping[str, str | None]) -> None:
+        """In an incident, one mistyped name must not leave the apps after it untouched."""
+        missing = []
+        for app in apps:
+            try:
+                self.annotate(app, annotations)
+            except AppNotFound as error:
+                missing.append(str(error))
+        if missing:
+            raise AppNotFound("; ".join(missing[:5]))
+
+    def application(self, app: str) -> Application:
+        key = application_key(app, self._config.namespace)
+        if raw := self.cluster.get(key):
+            return Application(raw, self._config.namespace)
+        raise AppNotFound(f"there is no Application {key.name} in namespace {key.namespace}")
+
+    def set_setting(self, name: str, value: str | None) -> None:
+        """Change one key of argocd-cm; None removes it."""
+        key = ObjectKey("", "ConfigMap", self._config.namespace, CONFIG_MAP)
+        try:
+            if self.cluster.get(key):
+                self.cluster.patch(key, {"data": {name: value}})
+            elif value is not None:
+                metadata = {"name": key.name, "namespace": key.namespace}
+                self.cluster.create(
+                    {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {name: value}}
+                )
+        except Forbidden as error:
+            raise InputError(f"this needs your own right to edit {CONFIG_MAP}: {error}") from None

@@ -20,8 +20,6 @@ class Facts:
     differing: int
     prunable: int
     now: float
-    # Why automatic syncs must wait just now, such as a pause.
-    blocked: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,16 @@ def decide(facts: Facts) -> Decision:
     # Matching objects do not prove that a sync which has begun got through its hooks.
     hooks_owed = facts.content != facts.digest and ledger.partial is not None
 
-    if would_prune and policy and not policy.allow_empty and not facts.desired and ledger.held != facts.digest:
+    if ledger.held == facts.digest and policy:
+        return Decision(
+            "none", f"{ledger.held_because or 'it is held'}; a new commit or `reconciler app resume` ends that"
+        )
+    if would_prune and policy and not policy.allow_empty and not facts.desired:
         return Decision("none", "a sync would prune every object, and allowEmpty is off", alarm=True)
-    if not facts.differing and not hooks_owed and not would_prune:
+    if not facts.differing and not hooks_owed and not would_prune and ledger.held != facts.digest:
         return Decision("adopt")
     if not policy:
         return Decision("none", "automated sync is off")
-    if ledger.held == facts.digest:
-        return Decision("none", "it is held at an earlier revision until a new commit changes it, or it is resumed")
     if not changed and not would_prune:
         return Decision("none", "" if policy.self_heal else "selfHeal is off")
     if failure and (failure.retry_at is None or failure.retry_at > facts.now):
@@ -61,8 +61,6 @@ def decide(facts: Facts) -> Decision:
             f"trying again at {format_time(failure.retry_at)}" if failure.retry_at else "waiting for a fix or a sync"
         )
         return Decision("none", f"the last sync failed ({until}): {failure.message}", True, failure.retry_at)
-    if facts.blocked:
-        return Decision("none", facts.blocked)
     if not changed:
         return Decision("prune", "objects that are not in Git remain")
     if failure:

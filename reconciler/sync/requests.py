@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from reconciler.errors import InputError
+from reconciler.model.ledger import Deployed
 from reconciler.model.objects import ObjectKey
 from reconciler.model.requests import ControlRequest, Request
 from reconciler.model.spec import Info, Retry, Spec
@@ -21,7 +22,9 @@ from reconciler.sync.retrying import DEFAULT_AUTOMATIC_RETRY
 # Names in `operation.info`.
 PRUNE_ONLY = "prune-only"
 ROLLBACK = "rollback-to"
+EXPECT_REVISION = "expect-revision"
 LISTED_RESOURCES = 50
+APPROVAL_OUTDATED = "the deletions that wait have changed since they were shown; nothing was approved"
 
 
 def is_whole(operation: Operation) -> bool:
@@ -66,11 +69,27 @@ def requested(request: Request, spec: Spec | None) -> Operation:
     )
     retry = spec.sync_policy.retry if spec and not request.dry_run else None
     operation = Operation(sync=sync, initiated_by=Initiator(username=request.by), retry=retry or Retry())
-    if isinstance(request, ControlRequest):
+    if isinstance(request, ControlRequest) and request.revisions:
         several = len(request.revisions) > 1 or bool(spec and spec.sources)
         named = {"revisions": request.revisions} if several else {"revision": "".join(request.revisions)}
         operation = operation.changed(sync=sync.changed(**named))
-    return with_notes(operation, reason="requested")
+    return with_notes(operation, reason="requested", expect_revision=request.expect_revision)
+
+
+def approved_prune(operation: Operation, keys: Collection[ObjectKey]) -> Operation:
+    resources = tuple(ResourceSelector(**key._asdict()) for key in sorted(keys))
+    sync = (operation.sync or SyncOperation()).changed(prune=True, resources=resources)
+    return with_notes(operation.changed(sync=sync), reason="approved deletions", prune_only="true")
+
+
+def automatic_rollback(spec: Spec, goal: Deployed) -> Operation:
+    sync = SyncOperation(
+        prune=bool(spec.automated and spec.automated.prune),
+        sync_options=spec.sync_policy.sync_options,
+        sync_strategy=SyncStrategy(apply=Strategy()),
+    ).at(goal.all_sources, goal.all_revisions, plural=bool(spec.sources) or len(goal.all_sources) > 1)
+    operation = Operation(sync=sync, initiated_by=Initiator(automated=True), retry=DEFAULT_AUTOMATIC_RETRY)
+    return with_notes(operation, reason="automatic rollback", rollback_to="the last healthy revision")
 
 
 def rollback(operation: Operation, history_id: int, status: Status) -> Operation:

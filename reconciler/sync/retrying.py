@@ -33,4 +33,6 @@ def failure_after(
     elif cause == "invalid" and not hooks_ran:
         # A wrong manifest is no outage, but someone may yet delete the immutable object that is in its way.
         retry_at = now + parse_duration(retry.backoff.max_duration)
-    return Failure(digest=content, message=stop.message, count=count, retry_at=retry_at and round(retry_at, 1))
+    return Failure(
+        digest=content, message=stop.message, cause=cause, count=count, retry_at=retry_at and round(retry_at, 1)
+    )

@@ -2,7 +2,7 @@
 
 import typer
 
-from reconciler.cli.app import read, refresh, sync, wait
+from reconciler.cli.app import past, read, refresh, steer, sync, wait
 
 cli = typer.Typer(no_args_is_help=True, help="List, inspect and sync Applications.")
 cli.command("list")(read.list_apps)
@@ -11,3 +11,5 @@ cli.command()(read.diff)
 cli.command()(sync.sync)
 cli.command()(refresh.refresh)
 cli.command()(wait.wait)
+for command in (past.history, past.drift, steer.rollback, steer.terminate, steer.pause, steer.resume, steer.approve):
+    cli.command()(command)

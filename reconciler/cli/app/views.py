@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         AppDetails,
         AppSummary,
         OperationReport,
+        PauseReport,
         ResourceReport,
         SourceReport,
         StepReport,
@@ -85,6 +86,8 @@ def _policy(app: "AppSummary", separator: str) -> str:
 
 def _attention(app: "AppSummary") -> str:
     """The one thing to know about an app that is not simply Synced and Healthy."""
+    if app.pause:
+        return f"paused {_pause(app.pause)}"
     if errors := [each.message for each in app.conditions if each.type.endswith("Error")]:
         return errors[0]
     if app.deleting:
@@ -104,7 +107,7 @@ def _attention(app: "AppSummary") -> str:
         return app.reason.removeprefix(f"{app.sync}, ")
     if app.health != "Healthy":
         return app.health_message
-    return app.conditions[0].message if app.conditions else ""
+    return app.conditions[0].message if app.conditions else app.reason.partition("; ")[2]
 
 
 def _facts(app: "AppDetails") -> Iterator[tuple[str, str | Styled]]:
@@ -120,6 +123,8 @@ def _facts(app: "AppDetails") -> Iterator[tuple[str, str | Styled]]:
     )
     yield "Namespace", app.namespace
     yield "Policy", _policy(app, ", ")
+    yield "Paused", Styled(_pause(app.pause) if app.pause else "", "yellow")
+    yield "Held", Styled(app.held, "yellow")
     commit = f"{app.commit.subject} ({_joined(app.commit.author, _ago(app.commit.date))})" if app.commit else ""
     yield "Revision", f"{short_revision(app.revision)} {commit}".strip()
     yield "Deployed", short_revision(app.deployed_revision) if app.deployed_revision != app.revision else ""
@@ -131,6 +136,11 @@ def _facts(app: "AppDetails") -> Iterator[tuple[str, str | Styled]]:
         yield "Last sync", Styled(_operation(app.operation), state(app.operation.phase).style)
         yield "", app.operation.message
     yield "Checked", _ago(app.checked_at)
+
+
+def _pause(pause: "PauseReport") -> str:
+    who = f"{'with the fleet ' if pause.fleet else ''}{f'by {pause.by} ' if pause.by else ''}"
+    return f"{who}until {pause.until}{f': {pause.reason}' if pause.reason else ''}"
 
 
 def _source(source: "SourceReport") -> str:
@@ -149,7 +159,11 @@ def _operation(operation: "OperationReport") -> str:
 
 
 def _resource_row(resource: "ResourceReport") -> Row:
-    message = _joined("no longer in Git" if resource.requires_pruning else "", resource.message)
+    message = _joined(
+        "no longer in Git" if resource.requires_pruning else "",
+        "its deletion waits for approval" if resource.awaiting_approval else "",
+        resource.message,
+    )
     return (resource.kind, resource.namespace, resource.name, state(resource.sync), state(resource.health), message)
 
 

@@ -1,0 +1,69 @@
+"""Requests that steer an app without being a sync: pause, resume, and approving what a sync or deletion waits for."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from reconciler.engine.record import Record, Superseded
+from reconciler.engine.sync_work import DELETION_APPROVED
+from reconciler.model import pauses
+from reconciler.model.application import REQUEST_PREFIX
+from reconciler.model.budget import approval_token
+from reconciler.model.ledger import Finished
+from reconciler.model.reports import PauseReport
+from reconciler.model.requests import ControlRequest, Request
+from reconciler.model.status import Phase
+from reconciler.model.times import format_time, parse_time
+from reconciler.sync.requests import APPROVAL_OUTDATED, with_notes
+
+
+def obey(record: Record, sent: Sequence[Request], now: float) -> None:
+    """Raises Superseded after changing an annotation, so that all that follows sees it."""
+    own = pauses.own_pause(record.app)
+    for request in sent:
+        if request.action == "pause" and not record.ledger.outcome_of(request.id):
+            own = _pause(record, request, own, now)
+    if own and pauses.ends(own) <= now:
+        record.spent_annotations.add(pauses.PAUSE)
+    for control in record.app.control_requests:
+        if record.ledger.outcome_of(control.id):
+            record.spent_annotations.add(REQUEST_PREFIX + control.id)
+        elif control.action == "resume":
+            record.ledger = record.ledger.changed(held="", held_because="")
+            _finish(record, control, "")
+        elif control.action == "approve" and record.awaiting_approval and (record.running or record.app.deleted_at):
+            _approve(record, control, now)
+    if record.added_annotations or pauses.PAUSE in record.spent_annotations:
+        record.save()
+        raise Superseded(f"{record.app.name} was paused, resumed or approved")
+
+
+def _pause(record: Record, request: Request, own: PauseReport | None, now: float) -> PauseReport | None:
+    until = now + min(request.seconds, pauses.LONGEST_PAUSE_THROUGH_WORKERS)
+    if own is None or pauses.ends(own) < until:
+        own = PauseReport(by=request.by[:100], reason=request.reason[:500], until=format_time(until))
+        record.added_annotations[pauses.PAUSE] = orjson.dumps(own.dump()).decode()
+    _finish(record, request, pauses.in_words(own))
+    return own
+
+
+def _approve(record: Record, request: ControlRequest, now: float) -> None:
+    ids = [key.id for key in record.awaiting_approval]
+    if approval_token(ids) != request.token:
+        _finish(record, request, APPROVAL_OUTDATED, exit_code=1)
+        return
+    if record.running and record.state:
+        record.update_run(approved=(*record.run.approved, *ids))
+        record.update_state(operation=with_notes(record.state.operation, approved_by=request.by))
+    else:
+        record.added_annotations[DELETION_APPROVED] = format_time(max(now, parse_time(record.app.deleted_at)))
+    record.await_approval(())
+    _finish(record, request, f"approved {len(ids)} deletion{'s' * (len(ids) != 1)}")
+
+
+def _finish(record: Record, request: Request, message: str, exit_code: int = 0) -> None:
+    phase = Phase.FAILED if exit_code else Phase.SUCCEEDED
+    record.ledger = record.ledger.remembering(
+        Finished(id=request.id, phase=phase, exit_code=exit_code, message=message[:200])
+    )
+    record.spent_annotations.add(REQUEST_PREFIX + request.id)

@@ -1,0 +1,32 @@
+"""Whether an app that opted in should be rolled back, and to what."""
+
+from dataclasses import dataclass
+
+from reconciler.model.ledger import Deployed, Ledger
+from reconciler.model.times import format_duration
+from reconciler.model.verdicts import Health, HealthState
+
+
+@dataclass(frozen=True)
+class Rollback:
+    to: Deployed
+    why: str
+
+
+def needed_rollback(ledger: Ledger, health: Health, now: float, deadline: float) -> Rollback | None:
+    """A revision is on trial until it has been healthy and the deadline has passed. Later trouble is not its fault."""
+    deployed, failure = ledger.deployed, ledger.failure
+    if deployed is None or ledger.held:
+        return None
+    if ledger.partial:
+        goal = deployed if deployed.healthy else ledger.fallback
+        gave_up = failure is not None and failure.cause in ("health", "deadline", "hook")
+        return Rollback(goal, failure.message) if goal and failure and gave_up else None
+    overdue = 0 < deadline <= now - deployed.since
+    if ledger.fallback is None or (deployed.healthy and overdue):
+        return None
+    if health.status == HealthState.DEGRADED:
+        return Rollback(ledger.fallback, f"it turned Degraded. {health.message}".strip())
+    if overdue and health.status == HealthState.PROGRESSING:
+        return Rollback(ledger.fallback, f"it was not Healthy within {format_duration(deadline)}")
+    return None
