@@ -1,6 +1,5 @@
 """Flower's application with our defaults, pages and safeguards. This leans on the internals of the pinned version."""
 
-import ipaddress
 import logging
 import os
 from typing import Any
@@ -10,7 +9,11 @@ import flower.command
 from flower.app import Flower
 from tornado.options import options
 
+from reconciler.config import Config
 from workers.flower import pages
+from workers.flower.fleet.backend import Backend
+from workers.flower.fleet.guards import ForeignHost, is_loopback
+from workers.flower.fleet.navigation import FlowerTemplates
 from workers.flower.masking import MaskingFilter, MaskingInspector, masked
 from workers.flower.progress import record_progress
 
@@ -40,9 +43,15 @@ class Server(Flower):  # type: ignore[misc]
         check_access(options)
         for handler in logging.getLogger().handlers:
             handler.addFilter(MaskingFilter())
-        super().__init__(**settings)
+        super().__init__(**settings, template_loader=FlowerTemplates(settings["template_path"]))
+        self.fleet = Backend(Config.from_env().redis_url)
         self.inspector = MaskingInspector(self.io_loop, self.capp, options.inspect_timeout / 1000)
         record_progress(self.events)
+
+    def find_handler(self, request: Any, **details: Any) -> Any:
+        if options.basic_auth or options.auth or options.unix_socket or is_loopback(request.host_name):
+            return super().find_handler(request, **details)
+        return self.get_handler_delegate(request, ForeignHost)
 
     @property
     def broker_uri(self) -> str:
@@ -60,15 +69,8 @@ def check_access(options: Any) -> None:
     # An unset variable in `--basic-auth=admin:$PASSWORD` must not pass for authentication.
     if not all(pair.partition(":")[2] for pair in options.basic_auth or ()):
         raise click.UsageError("Flower's basic authentication needs user:password, and the password may not be empty")
-    if not (options.basic_auth or options.auth or options.unix_socket or _is_loopback(options.address)):
+    if not (options.basic_auth or options.auth or options.unix_socket or is_loopback(options.address)):
         raise click.UsageError(
             f"Flower will not listen on {options.address or 'every address'} without authentication: "
             "set FLOWER_BASIC_AUTH=user:password, or use Flower's --auth"
         )
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"

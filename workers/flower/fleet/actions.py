@@ -1,0 +1,116 @@
+"""Sync, refresh, pause and terminate. A POST sends the request, and the browser then asks for its outcome."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+
+from tornado import web
+
+from reconciler.client import Client
+from reconciler.errors import InputError, TimedOut
+from reconciler.model.pauses import LONGEST_PAUSE_THROUGH_WORKERS
+from reconciler.model.reports import AppDiff
+from reconciler.model.requests import app_name
+from reconciler.model.times import parse_duration
+from reconciler.scripting.pending import Pending
+from workers.flower.fleet import guards, show
+from workers.flower.fleet.backend import DIFF_TIMEOUT
+from workers.flower.fleet.page import Page
+from workers.flower.fleet.sharing import off_loop
+
+MAX_REASON_LENGTH = 200
+OUTCOME_WAIT_SECONDS = 5
+
+Form = Mapping[str, str]
+
+
+class Acting(Page):
+    def prepare(self) -> None:
+        if self.read_only:
+            raise web.HTTPError(403, "Flower is read-only.")
+
+    def check_xsrf_cookie(self) -> None:
+        """Flower's own check lets everything through without authentication, and needs no token with basic."""
+        if not guards.is_same_origin(self.request.headers, self.request.host):
+            raise web.HTTPError(403, "The request did not come from these pages.")
+        try:
+            web.RequestHandler.check_xsrf_cookie(self)
+        except web.HTTPError:
+            raise web.HTTPError(403, "The page's token is missing or out of date. Reload the page.") from None
+
+    @property
+    def client(self) -> Client:
+        return self.backend.client(f"{self.user or 'anonymous'} via Flower")
+
+    def refuse(self, message: str) -> None:
+        self.finish({"ok": False, "message": show.sentence(message)})
+
+
+class SyncPreview(Acting):
+    @web.authenticated
+    async def get(self, name: str) -> None:
+        client = self.client
+        diff = await off_loop(lambda: client.diff(app_name(name), timeout=DIFF_TIMEOUT))
+        self.render("preview.html", preview=diff, deletions=_deletions(diff))
+
+
+class Action(Acting):
+    @web.authenticated
+    async def post(self, name: str, action: str) -> None:
+        if action not in ACTIONS:
+            raise web.HTTPError(404, "There is no such action.")
+        client, form = self.client, {field: self.text(field) for field in self.request.body_arguments}
+        pending = await off_loop(lambda: ACTIONS[action](client, app_name(name), form))
+        self.backend.remember(pending)
+        self.set_status(202)
+        self.finish({"follow": self.link("outcome", pending.id)})
+
+
+class Outcome(Acting):
+    @web.authenticated
+    async def get(self, request_id: str) -> None:
+        # Taken out while we wait, because only one thread at a time may wait for it.
+        if not (pending := self.backend.requests.pop(request_id, None)):
+            raise web.HTTPError(404, "Flower no longer follows this request. The app's page shows what came of it.")
+        try:
+            result = await off_loop(lambda: pending.wait(OUTCOME_WAIT_SECONDS))
+        except TimedOut:
+            self.backend.remember(pending)
+            self.set_status(202)
+            self.finish({"follow": self.link("outcome", request_id)})
+        else:
+            self.finish({"ok": result.ok, "message": show.sentence(result.message)})
+
+
+def _sync(client: Client, name: str, form: Form) -> Pending:
+    if not form.get("revision"):
+        raise InputError("a sync needs the revision that its preview showed")
+    prune = form.get("prune") == "on"
+    # An edit of the Application changes what is pruned without changing the revision.
+    if prune and _deletions(client.diff(name, timeout=DIFF_TIMEOUT)) != form.get("deletions"):
+        raise InputError("what would be pruned has changed since the preview, so nothing was synced")
+    return client.sync(name, prune=prune, expect_revision=form["revision"])
+
+
+def _pause(client: Client, name: str, form: Form) -> Pending:
+    try:
+        seconds = parse_duration(form.get("for", ""))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not 0 < seconds <= LONGEST_PAUSE_THROUGH_WORKERS:
+        raise InputError("a pause from these pages lasts for more than 0s and at most 24h")
+    if not 0 < len(form.get("reason", "")) <= MAX_REASON_LENGTH:
+        raise InputError(f"a pause needs a reason of at most {MAX_REASON_LENGTH} characters")
+    return client.pause_through_workers(name, seconds, form["reason"])
+
+
+def _deletions(diff: AppDiff) -> str:
+    pruned = sorted(item.key.id for item in diff.objects if item.action == "prune")
+    return hashlib.sha256("\n".join(pruned).encode()).hexdigest()
+
+
+ACTIONS: dict[str, Callable[[Client, str, Form], Pending]] = {
+    "sync": _sync,
+    "pause": _pause,
+    "refresh": lambda client, name, form: client.refresh(name, hard=form.get("hard") == "on"),
+    "terminate": lambda client, name, _: client.terminate(name),
+}

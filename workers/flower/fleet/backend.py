@@ -1,0 +1,50 @@
+"""The pages' way to Redis and, through it, to workers. There is one for each Flower."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from reconciler.client import Client
+from reconciler.model.reports import AppDetails, AppDiff, DriftReport
+from reconciler.scripting.pending import Pending
+from reconciler.store.store import Store
+from workers.flower.fleet.sharing import Answer, Shared
+from workers.flower.fleet.snapshot import Snapshot, SnapshotReader
+
+SNAPSHOT_SECONDS = 1.0
+DIFF_TIMEOUT = 60.0
+REMEMBERED_APPS = 64
+REMEMBERED_REQUESTS = 256
+
+
+@dataclass(frozen=True)
+class AppQuestions:
+    details: Shared[AppDetails]
+    drift: Shared[list[DriftReport]]
+    diff: Shared[AppDiff]
+
+
+class Backend:
+    def __init__(self, redis_url: str) -> None:
+        self.store = Store(redis_url)
+        self.client: Callable[[str], Client] = lru_cache(32)(lambda user: Client(redis_url, user=user))
+        self.about: Callable[[str], AppQuestions] = lru_cache(REMEMBERED_APPS)(self._questions)
+        self.requests: dict[str, Pending] = {}
+        self._snapshot = Shared(SnapshotReader(self.store).read, patience=2)
+
+    async def snapshot(self) -> Answer[Snapshot]:
+        return await self._snapshot.get(SNAPSHOT_SECONDS)
+
+    def remember(self, pending: Pending) -> None:
+        """Until the browser that sent it comes for the outcome."""
+        self.requests[pending.id] = pending
+        if len(self.requests) > REMEMBERED_REQUESTS:
+            del self.requests[next(iter(self.requests))]
+
+    def _questions(self, name: str) -> AppQuestions:
+        client = self.client("Flower")
+        return AppQuestions(
+            Shared(lambda: client.get(name)),
+            Shared(lambda: client.drift(name)),
+            Shared(lambda: client.diff(name, timeout=DIFF_TIMEOUT)),
+        )

@@ -1,0 +1,112 @@
+"""What is wrong with an app, why, and what is being done about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reconciler.model.reports import AppSummary, PauseReport
+from reconciler.model.times import parse_time
+
+
+@dataclass(frozen=True)
+class Kind:
+    label: str
+    tone: str
+    # Said when the engine's own reason adds nothing to the cause.
+    remedy: str
+
+
+# Worst first.
+KINDS = {
+    "error": Kind("Error", "bad", "Trying again at each check"),
+    "failed": Kind("Sync failed", "bad", "Waiting for a fix or another sync"),
+    "degraded": Kind("Degraded", "bad", "Waiting for it to recover, or for a fix in Git"),
+    "approval": Kind("Needs approval", "warn", "Holding the deletions until someone approves them"),
+    "fight": Kind("Fight", "warn", "Healing that object less often"),
+    "held": Kind("Rolled back", "warn", "Staying there until a new commit, or until it is resumed"),
+    "missing": Kind("Missing", "warn", "Waiting for a sync"),
+    "differs": Kind("OutOfSync", "warn", "Waiting for a sync"),
+    "added": Kind("Added by hand", "warn", "Left in place; StrictDrift=true would remove it"),
+    "warning": Kind("Warning", "warn", "Carrying on"),
+}
+_RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
+_CONDITIONS = {
+    "SyncError": "failed",
+    "ApprovalNeeded": "approval",
+    "FightWarning": "fight",
+    "AddedFieldsWarning": "added",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """An app, with what every list needs worked out once."""
+
+    app: AppSummary
+    # Kind -> its cause, worst first.
+    concerns: dict[str, str]
+    syncing: bool
+    searchable: str
+
+    @property
+    def worst(self) -> str:
+        return next(iter(self.concerns), "")
+
+    @property
+    def order(self) -> tuple[int, str]:
+        calm = len(KINDS) + (not self.syncing and self.app.health != "Progressing")
+        return _RANKS.get(self.worst, calm), self.app.name
+
+    @property
+    def why(self) -> str:
+        return self.concerns.get(self.worst, "").partition("\n")[0]
+
+    def pause(self, now: float) -> PauseReport | None:
+        """A summary may outlive its pause."""
+        pause = self.app.pause
+        return pause if pause and parse_time(pause.until) > now else None
+
+    @property
+    def doing(self) -> str:
+        app = self.app
+        if self.syncing and app.operation:
+            return f"Syncing: {app.operation.message}" if app.operation.message else "Syncing"
+        if not self.worst:
+            return app.reason
+        # As in "OutOfSync, not syncing because selfHeal is off".
+        explained = app.reason.removeprefix("OutOfSync, ")
+        if explained != app.reason and self.why[:60] not in explained:
+            return explained
+        return KINDS[self.worst].remedy
+
+
+def row_of(app: AppSummary) -> Row:
+    syncing = bool(app.operation and app.operation.phase in ("Running", "Terminating"))
+    found: dict[str, str] = {}
+    for kind, cause in _concerns(app, syncing):
+        found.setdefault(kind, cause)
+    words = [app.name, app.project, app.cluster, app.namespace, app.revision, app.reason, *found.values()]
+    words += [f"{key}={value}" for key, value in app.labels.items()]
+    words += [f"{source.repo_url} {source.path} {source.chart}" for source in app.sources]
+    return Row(app, {kind: found[kind] for kind in KINDS if kind in found}, syncing, "\n".join(words).lower())
+
+
+def kind_of_condition(condition_type: str) -> str:
+    return _CONDITIONS.get(condition_type, "error" if condition_type.endswith("Error") else "warning")
+
+
+def _concerns(app: AppSummary, syncing: bool) -> Iterator[tuple[str, str]]:
+    operation = app.operation
+    if operation and operation.phase in ("Failed", "Error") and not operation.dry_run:
+        yield "failed", operation.message
+    for condition in app.conditions:
+        yield kind_of_condition(condition.type), condition.message
+    if app.health == "Degraded":
+        yield "degraded", app.health_message or "An object is unhealthy"
+    if app.awaiting_approval:
+        yield "approval", f"A sync would delete {app.awaiting_approval} objects"
+    if app.held:
+        yield "held", app.held
+    if not syncing and app.health == "Missing":
+        yield "missing", app.health_message or "Objects in Git are not in the cluster"
+    if not syncing and app.sync == "OutOfSync":
+        yield "differs", "The cluster differs from Git"

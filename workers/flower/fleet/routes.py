@@ -1,0 +1,17 @@
+"""The addresses of the fleet pages."""
+
+from tornado.web import StaticFileHandler, url
+
+from workers.flower.fleet.actions import Action, Outcome, SyncPreview
+from workers.flower.fleet.page import HERE
+from workers.flower.fleet.views import AppList, AppPage, Overview
+
+ROUTES = [
+    url(r"/", Overview, name="main"),
+    url(r"/apps", AppList, name="apps"),
+    url(r"/apps/([^/]+)", AppPage, name="app"),
+    url(r"/apps/([^/]+)/preview", SyncPreview, name="preview"),
+    url(r"/apps/([^/]+)/([a-z]+)", Action, name="action"),
+    url(r"/requests/([0-9a-f]+)", Outcome, name="outcome"),
+    url(r"/assets/(.+)", StaticFileHandler, {"path": str(HERE / "static")}, name="asset"),
+]

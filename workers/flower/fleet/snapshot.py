@@ -1,0 +1,67 @@
+"""Everything that the overview and the list show, read from Redis in one go."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from reconciler.model.reports import AppSummary, DriftReport
+from reconciler.store import keys
+from reconciler.store.breaker import Breakers, BreakerState
+from reconciler.store.connection import reaching
+from reconciler.store.deliveries import Deliveries, Delivery
+from reconciler.store.drift import DriftLog
+from reconciler.store.queueing import Backlog
+from reconciler.store.store import Store
+from workers.flower.fleet.concerns import Row, row_of
+from workers.flower.fleet.tally import Tally, tally
+
+CHART_MINUTES = 60
+RECENT_DRIFTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    fleet: Tally = field(default_factory=lambda: tally((), 0))
+    seeded: bool = False
+    workers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    backlogs: Sequence[Backlog] = ()
+    # By server.
+    open_breakers: Mapping[str, BreakerState] = field(default_factory=dict)
+    drifts: Sequence[DriftReport] = ()
+    drift_by_minute: Sequence[tuple[float, int, int]] = ()
+    deliveries: Sequence[Delivery] = ()
+
+
+class SnapshotReader:
+    """For one thread at a time. Parsing is most of the cost, so a summary is parsed only when its text has changed."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._rows: dict[str, tuple[str, Row]] = {}
+
+    def read(self) -> Snapshot:
+        store = self._store
+        with reaching(store.url):
+            texts = store.redis.hscan_iter(keys.SUMMARIES, count=1000)
+            self._rows = {name: self._parsed(name, text) for name, text in texts}
+            return Snapshot(
+                fleet=tally((row for _, row in self._rows.values()), time.time()),
+                seeded=store.schedule.is_seeded(),
+                workers=store.presence.workers(),
+                backlogs=store.queueing.backlogs(),
+                open_breakers={server: state for server, state in Breakers(store.redis).states().items() if state.open},
+                drifts=DriftLog(store.redis).recent(RECENT_DRIFTS),
+                drift_by_minute=DriftLog(store.redis).by_minute(CHART_MINUTES),
+                deliveries=Deliveries(store.redis).recent(),
+            )
+
+    def _parsed(self, name: str, text: str) -> tuple[str, Row]:
+        known = self._rows.get(name)
+        if known and known[0] == text:
+            return known
+        try:
+            return text, row_of(AppSummary.model_validate_json(text))
+        except ValidationError:
+            return text, row_of(AppSummary(name=name, reason="Its summary in Redis cannot be read; refresh it"))
