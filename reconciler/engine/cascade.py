@@ -113,13 +113,13 @@ class _Deletion:
         """A wave at a time, the highest first."""
         writer, options = self.writer, self.writer.scope.options
         after = DeleteHooks(writer, self.record, POST_DELETE)
-        kept = set(after.launched())
+        kept, owed = set(after.launched()), FINALIZER_OF[POST_DELETE] in self.remaining
         for key, seen in list(writer.live.seen.items()):
-            if seen and seen.hook_finalizer and seen.owner == writer.scope.name and key not in kept:
+            if seen and seen.hook_finalizer and seen.owner == writer.scope.name and not (owed and key in kept):
                 writer.release_hook(key, seen.version)
         if not self._propagation:
             return None
-        if FINALIZER_OF[POST_DELETE] in self.remaining:
+        if owed:
             kept |= pruning.occupied_namespaces(hook.key for hook in after.wanted(self._desired))
         doomed = self._doomed(kept)
         waves = defaultdict(list)

@@ -121,9 +121,9 @@ class SyncHooks:
             result = self._record.results[key, phase]
         return result.hook_phase, result.message
 
-    def still_running(self) -> list[str]:
+    def still_running(self, but: str = "") -> list[str]:
         """A sync that has failed lets these end: cutting off a migration does more harm than waiting for it."""
-        started = [(key, phase) for (key, phase), result in self._record.results.items() if result.hook_type]
+        started = [slot for slot, result in self._record.results.items() if result.hook_type not in ("", but)]
         return [f"hook {key}" for key, phase in started if self.outcome(key, phase)[0] == RUNNING]
 
     def clean_up(self, *, succeeded: bool) -> None:

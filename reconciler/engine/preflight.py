@@ -1,5 +1,6 @@
 """Asks the server, before anything is changed, whether it would refuse any manifest of a sync."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,16 +8,19 @@ from functools import cached_property
 from reconciler.cluster.errors import ApiError, Forbidden, NotFound, UnknownKind
 from reconciler.diff.rules import Handling
 from reconciler.engine.failures import is_outage, stop_for
+from reconciler.engine.hooks import obstacle_to
 from reconciler.engine.survey import Survey
+from reconciler.engine.sync_work import SyncWork
 from reconciler.engine.writer import Writer
 from reconciler.errors import InputError
 from reconciler.model.ledger import Stop
 from reconciler.model.objects import ObjectKey
 from reconciler.sync.desired import Wanted
-from reconciler.sync.plan import Stage, Task
+from reconciler.sync.plan import Position, Stage, Task
 
 # Where an object is rehearsed when its own namespace is yet to be made.
 STAND_IN_NAMESPACE = "default"
+_WORD = re.compile(r"[\w.:-]*\w")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +38,9 @@ class Preflight:
         for count, task in enumerate(tasks, 1):
             progress(count)
             try:
+                if task.hook and (obstacle := obstacle_to(self.writer, task.wanted)):
+                    found[task.wanted.key] = Stop(cause="refused", message=obstacle)
+                    continue
                 self._rehearse(task)
             except (ApiError, InputError) as error:
                 if self._cannot_tell(task.wanted, error):
@@ -57,8 +64,13 @@ class Preflight:
             return  # The comparison was its dry run.
         if key.namespace in self._new_namespaces:
             self._rehearse_elsewhere(wanted, handling)
-        else:
+            return
+        try:
             self.writer.rehearse(wanted.manifest, current, handling)
+        except NotFound as error:
+            if error.subject != key.namespace or key not in self._after_creators:
+                raise
+            self._rehearse_elsewhere(wanted, handling)
 
     def _rehearse_elsewhere(self, wanted: Wanted, handling: Handling) -> None:
         """Only faults in the manifest itself carry over from another namespace."""
@@ -75,14 +87,42 @@ class Preflight:
             return "true" in (source.get("SkipDryRunOnMissingResource") for source in (wanted.options, self.options))
         if not isinstance(error, ApiError):
             return False
+        message = str(error)
         if error.transient:
-            return "webhook" in str(error)  # This sync may be what deploys it.
-        if any(pruned.kind == wanted.key.kind for stage in self.stages for pruned in stage.prunes) and any(
-            sign in str(error) for sign in ("already", "exceeded quota")
-        ):
+            return "webhook" in message  # This sync may be what deploys it.
+        if wanted.key.kind in self._pruned_kinds and any(sign in message for sign in ("already", "exceeded quota")):
             return True  # What it replaces still holds the port, host or quota.
-        others = (key for key in self._changing if key != wanted.key)
-        return isinstance(error, Forbidden | NotFound) and any(_is_blamed(key, str(error)) for key in others)
+        if not isinstance(error, Forbidden | NotFound) and "denied the request" not in message:
+            return False
+        if "not found" in message and wanted.key in self._after_creators:
+            return True
+        named = (key for word in _WORD.findall(message) for key in self._changing_by_name.get(word, ()))
+        return any(key != wanted.key and key.kind != "Namespace" and _names_kind(message, key) for key in named)
+
+    @cached_property
+    def _pruned_kinds(self) -> set[str]:
+        return {key.kind for stage in self.stages for key in stage.prunes}
+
+    @cached_property
+    def _after_creators(self) -> set[ObjectKey]:
+        """What follows a hook or a new custom resource, either of which may create things that Git does not hold."""
+        first: Position | None = None
+        later = set()
+        for stage in self.stages:
+            for task in stage.tasks:
+                key = task.wanted.key
+                if first is not None and stage.position > first:
+                    later.add(key)
+                elif first is None and (task.hook or (key in self._changing and SyncWork.is_custom(key))):
+                    first = stage.position
+        return later
+
+    @cached_property
+    def _changing_by_name(self) -> dict[str, list[ObjectKey]]:
+        found: dict[str, list[ObjectKey]] = {}
+        for key in self._changing:
+            found.setdefault(key.name, []).append(key)
+        return found
 
     @cached_property
     def _changing(self) -> set[ObjectKey]:
@@ -98,6 +138,6 @@ class Preflight:
         return found | {key.name} if key and not self.writer.namespace_exists(key) else found
 
 
-def _is_blamed(key: ObjectKey, message: str) -> bool:
-    """Whether a refusal names another object, as in `serviceaccount "web" not found`."""
-    return key.kind != "Namespace" and key.name in message and key.kind.lower() in message.lower()
+def _names_kind(message: str, key: ObjectKey) -> bool:
+    """As `serviceaccount "web" not found` does, and `exceeded quota: small`."""
+    return key.kind.lower().removeprefix("resource") in message.lower()

@@ -14,11 +14,12 @@ from reconciler.engine.record import Record
 from reconciler.engine.sync_work import SyncWork
 from reconciler.engine.waves import awaited
 from reconciler.engine.writer import Writer
+from reconciler.live.namespaces import drop_argocd_metadata
 from reconciler.model import marks
 from reconciler.model.ledger import Partial, Stop
 from reconciler.model.objects import ObjectKey
 from reconciler.model.verdicts import HealthState
-from reconciler.sync import pruning
+from reconciler.sync import options, pruning
 from reconciler.sync.desired import Wanted
 from reconciler.sync.plan import Stage, Task
 from reconciler.sync.steps import (
@@ -36,6 +37,7 @@ from reconciler.sync.steps import (
 # How long an operator gets to report on an object that has no `observedGeneration` to go by.
 SETTLE_SECONDS = 2.0
 CRD_SECONDS = 0.25
+_BEING_DELETED = "it is being deleted, and will be created once it is gone"
 
 
 @dataclass(kw_only=True)
@@ -47,6 +49,7 @@ class SyncRunner:
     progress: Callable[[str], None]
     must_yield: Callable[[], bool]
     _written_now: set[ObjectKey] = field(default_factory=set)
+    _saved_now: bool = False
 
     def step(self) -> Waiting | Stop | None:
         """None means that the operation has succeeded. An outage is raised, and the same step can be run again."""
@@ -61,13 +64,14 @@ class SyncRunner:
                     raise
                 self.record.update_run(stop=stop_for(error))
         stop = self.record.run.stop
-        if stop and self.record.run.checked and (waiting := self._run_failure_hooks()):
-            return waiting
+        if stop and self.record.run.checked and (waiting := self._wind_down()):
+            return replace(waiting, message=f"{stop.message}. {waiting.message}")
         self._hooks.clean_up(succeeded=stop is None)
         return stop
 
     def _advance(self) -> Waiting | None:
         work, record = self.work, self.record
+        record.track_strays(work.survey.extraneous)
         if not record.run.checked:
             self._check()
         for key, why in work.spared.items():
@@ -82,26 +86,35 @@ class SyncRunner:
         for stage in stages:
             if record.run.stage_written != stage.position and (waiting := self._write(stage)):
                 return waiting
-            if stage is not stages[-1] or stage.has_hooks:
+            if self._is_awaited(stage):
                 unsettled = record.run.settle_until - self.clock()
                 if unsettled > 0:
                     return Waiting(f"{stage.position}: giving operators time to react", unsettled)
-                if waiting := awaited(stage, self.writer, record, self._hooks, only_changed=work.only_changed):
+                if waiting := awaited(stage, self.writer, record, self._hooks, work.options):
                     return waiting
             record.update_run(stage_passed=stage.position)
         if not work.stages:
             self._ensure_namespace()
         return None
 
+    def _is_awaited(self, stage: Stage) -> bool:
+        return stage is not self.work.stages[-1] or stage.has_hooks
+
     def _check(self) -> None:
         work = self.work
+        for own in ({}, *(work.survey.extraneous[key].options for key in work.prunes)):
+            options.propagation(own, work.options)
         shared = {key: holder for key, holder in work.shared.items() if key in work.selected}
-        if shared and work.options.get("FailOnSharedResource") == "true":
-            raise Halt("refused", several([f"{key} belongs to {holder}" for key, holder in shared.items()]))
-        tasks = [task for stage in work.stages for task in stage.tasks if task.hook or self._needs_write(task.wanted)]
+        objects = work.survey.desired.objects
+        if fatal := [
+            key for key in shared if options.is_on("FailOnSharedResource", objects[key].options, work.options)
+        ]:
+            raise Halt("refused", several([f"{key} belongs to {shared[key]}" for key in fatal]))
+        stages = [*work.stages, *work.failure_stages]
+        tasks = [task for stage in stages for task in stage.tasks if task.hook or self._needs_write(task.wanted)]
         tasks = [task for task in tasks if not (work.automated and task.wanted.key in shared)]
         preflight = Preflight(
-            writer=self.writer, survey=work.survey, stages=work.stages, options=work.options, handling=self._handling
+            writer=self.writer, survey=work.survey, stages=stages, options=work.options, handling=self._handling
         )
         refusals = preflight.refusals(tasks, lambda count: self.progress(f"checking {count}/{len(tasks)}"))
         for task in tasks:
@@ -144,11 +157,21 @@ class SyncRunner:
             failures += [outcome] if outcome else []
         if failures:
             _halt(failures)
+        if self._is_awaited(stage) and (going := self._forget_those_being_deleted(stage)):
+            return Waiting(f"{stage.position}: waiting for {several(going)} to be deleted, to create it anew")
         record.update_run(stage_written=stage.position)
         if stage.position.phase == marks.SYNC and record.ledger.partial and self.work.is_whole:
             reached = max(stage.position.wave, record.ledger.partial.applied_wave or stage.position.wave)
             record.ledger = record.ledger.changed(partial=record.ledger.partial.changed(applied_wave=reached))
         return None
+
+    def _forget_those_being_deleted(self, stage: Stage) -> list[str]:
+        """Later stages count on these objects, so they are tried again rather than left for a heal."""
+        slots = ((task.wanted.key, stage.position.phase) for task in stage.tasks)
+        going = [slot for slot in slots if self.record.results[slot].message.endswith(_BEING_DELETED)]
+        for slot in going:
+            del self.record.results[slot]
+        return [str(key) for key, _ in going]
 
     def _save_intent(self, stage: Stage) -> None:
         """The inventory, and the fact that the cluster is about to leave the deployed state, must outlive a crash."""
@@ -159,14 +182,18 @@ class SyncRunner:
         if stage.position.phase == marks.SYNC and (known is None or known.digest != digest):
             record.ledger = record.ledger.changed(partial=Partial(digest=digest))
         # Before a hook, always: the results of earlier ones must be safe before a namesake replaces them.
-        if stage.has_hooks or not self._written_now or before != (len(record.inventory), record.ledger.partial):
+        changed = before != (len(record.inventory), record.ledger.partial)
+        if stage.has_hooks or stage.prunes or changed or not self._saved_now:
             record.update_state(message=f"{stage.position}: applying")
             record.save_before_acting()
+            self._saved_now = True
 
     def _ensure_namespace(self) -> None:
         key = self.writer.namespace_to_create(self.work.survey.desired, self.work.options)
         if key and key not in self._written_now and self.record.run.stage_written is None:
             self.writer.ensure_namespace(key)
+            if (scope := self.writer.scope).namespace_metadata:
+                drop_argocd_metadata(scope.cluster.api, key, scope.settings.tracking, self.record.check_lease)
             self._written_now.add(key)
 
     def _prune(self, key: ObjectKey, stage: Stage) -> Stop | None:
@@ -179,7 +206,7 @@ class SyncRunner:
             self.writer.delete(
                 key,
                 found.version,
-                self.work.propagation,
+                options.propagation(found.options, self.work.options),
                 allowed=lambda seen: (
                     seen.uid == found.uid and pruning.policy("Prune", seen, self.work.options) == decided
                 ),
@@ -202,6 +229,9 @@ class SyncRunner:
                 waiting = waiting or self._hooks.start(wanted, phase)
             elif not waiting:
                 self._apply(wanted, phase)
+        except Halt as halt:
+            self.record.report(wanted.key, wanted.version, phase, SYNC_FAILED, halt.stop.message)
+            return halt.stop
         except NotOurs as reason:
             self.record.report(wanted.key, wanted.version, phase, SYNC_SKIPPED, f"left for now: {reason}")
             waiting = None
@@ -216,14 +246,20 @@ class SyncRunner:
     def _apply(self, wanted: Wanted, phase: str) -> None:
         key, verb = wanted.key, self._verb(wanted)
         if (seen := self.writer.live.seen[key]) and seen.terminating:
-            raise NotOurs("it is being deleted, and will be created once it is gone")
+            raise NotOurs(_BEING_DELETED)
         if self._needs_write(wanted):
             self.writer.apply(wanted, self._handling(wanted), may_take=not self.work.automated)
             self._written_now.add(key)
-            status = (self.writer.live.manifest(key, wanted.version) or {}).get("status")
-            if self.work.is_custom(key) and not (isinstance(status, dict) and "observedGeneration" in status):
+            if self.work.is_custom(key) and self._health_may_be_stale(wanted):
                 self.record.update_run(settle_until=self.clock() + SETTLE_SECONDS)
         self.record.report(key, wanted.version, phase, SYNCED, verb)
+
+    def _health_may_be_stale(self, wanted: Wanted) -> bool:
+        status = (self.writer.live.manifest(wanted.key, wanted.version) or {}).get("status")
+        seen = self.writer.live.seen[wanted.key]
+        if seen and seen.health_status == HealthState.PROGRESSING:
+            return False
+        return not (isinstance(status, dict) and "observedGeneration" in status)
 
     def _awaiting_crd(self, wanted: Wanted) -> Waiting | None:
         crd = self.work.survey.desired.defined_kinds.get(wanted.key[:2])
@@ -233,14 +269,18 @@ class SyncRunner:
             raise Halt("invalid", f"{crd} is Degraded: {seen.health_message}")
         return None
 
-    def _run_failure_hooks(self) -> Waiting | None:
-        """A SyncFail hook that itself fails changes nothing: the sync has failed already."""
+    def _wind_down(self) -> Waiting | None:
+        """Lets started hooks end, then runs SyncFail hooks. One that fails changes nothing: the sync has failed."""
         for stage in self.work.failure_stages:
-            with suppress(Halt):
-                if self.record.run.stage_written != stage.position and (waiting := self._write(stage)):
-                    return waiting
-                return awaited(stage, self.writer, self.record, self._hooks, only_changed=False)
-        return None
+            if self.record.run.stage_written != stage.position:
+                if running := self._hooks.still_running(but=marks.SYNC_FAIL):
+                    return Waiting(f"Waiting for {several(running)}")
+                with suppress(Halt):
+                    if waiting := self._write(stage):
+                        return waiting
+                self.record.update_run(stage_written=stage.position)
+        running = self._hooks.still_running()
+        return Waiting(f"Waiting for {several(running)}") if running else None
 
     def _failed(self, key: ObjectKey, version: str, phase: str, error: AppError) -> Stop:
         if is_outage(error):
@@ -266,9 +306,12 @@ class SyncRunner:
     def _handling(self, wanted: Wanted) -> Handling:
         handling = self.writer.handling(wanted, self.work.options, force=self.work.force)
         deployed = self.record.ledger.deployed
+        verdict = self.work.survey.verdicts.get(wanted.key)
+        refused = bool(verdict and verdict.refused)
         return replace(
             handling,
-            keep_ignored=self.work.options.get("RespectIgnoreDifferences") != "false",
+            force=handling.force or (refused and options.forced_by_app(wanted, self.work.options)),
+            keep_ignored=options.chosen("RespectIgnoreDifferences", wanted.options, self.work.options) != "false",
             healing=deployed is not None and deployed.digest == self.work.survey.desired.digest,
         )
 
@@ -281,7 +324,7 @@ class SyncRunner:
 
     @cached_property
     def _hooks(self) -> hooks.SyncHooks:
-        return hooks.SyncHooks(self.writer, self.record, self.work.propagation)
+        return hooks.SyncHooks(self.writer, self.record, options.propagation({}, self.work.options))
 
 
 def _halt(failures: list[Stop], prefix: str = "") -> None:

@@ -1,15 +1,18 @@
 """Whether a stage that has been written is done: its hooks finished, its objects healthy, its prunes gone."""
 
+from collections.abc import Mapping
+
 from reconciler.engine import hooks
 from reconciler.engine.record import Record
 from reconciler.engine.writer import Writer
 from reconciler.model.verdicts import HealthState
+from reconciler.sync.options import is_on
 from reconciler.sync.plan import Stage
 from reconciler.sync.steps import PRUNED, SYNCED, Halt, Waiting, several
 
 
 def awaited(
-    stage: Stage, writer: Writer, record: Record, sync_hooks: hooks.SyncHooks, *, only_changed: bool
+    stage: Stage, writer: Writer, record: Record, sync_hooks: hooks.SyncHooks, options: Mapping[str, str]
 ) -> Waiting | None:
     """What the stage still waits for. Raises Halt if it has failed."""
     phase = stage.position.phase
@@ -25,7 +28,7 @@ def awaited(
     if failed_hooks and not running:
         raise Halt("hook", several(failed_hooks))
 
-    unready = _unready(stage, writer, record, only_changed=only_changed, may_fail=not running)
+    unready = _unready(stage, writer, record, options, may_fail=not running)
     lingering = [
         f"{key} to be deleted"
         for key in stage.prunes
@@ -35,14 +38,16 @@ def awaited(
     return Waiting(f"{stage.position}: waiting for {several(pending)}") if pending else None
 
 
-def _unready(stage: Stage, writer: Writer, record: Record, *, only_changed: bool, may_fail: bool) -> list[str]:
+def _unready(stage: Stage, writer: Writer, record: Record, options: Mapping[str, str], *, may_fail: bool) -> list[str]:
     """A failure is held back while hooks run, so that they are not cut off."""
     unready: list[str] = []
     broken: list[str] = []
     for task in stage.tasks:
         key = task.wanted.key
         result = record.results.get((key, stage.position.phase))
-        if task.hook or not result or result.status != SYNCED or (only_changed and result.message == "unchanged"):
+        if task.hook or not result or result.status != SYNCED:
+            continue
+        if result.message == "unchanged" and is_on("ApplyOutOfSyncOnly", task.wanted.options, options):
             continue
         if (seen := writer.live.seen[key]) is None:
             broken.append(f"{key} was deleted while the sync waited for it")

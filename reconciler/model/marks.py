@@ -62,7 +62,9 @@ def delete_policies(annotations: Annotations) -> frozenset[str]:
 
 
 def sync_options(annotations: Annotations) -> dict[str, str]:
-    options = parse_options(_words(annotations, "argocd.argoproj.io/sync-options"))
+    # An option given twice must read the same in every process, and "false" is the value that destroys nothing.
+    words = _words(annotations, "argocd.argoproj.io/sync-options")
+    options = parse_options(sorted(words, key=lambda word: (word.endswith("=false"), word)))
     if annotations.get("helm.sh/resource-policy") == "keep":
         options["Delete"] = "false"
     return options

@@ -1,8 +1,9 @@
 """Turns rendered objects into the desired state: placed in namespaces, marked as ours, each identity once."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -109,6 +110,7 @@ def prepare(
     }
     warnings: list[Warning] = [("SourceWarning", note) for note in notes]
     found: dict[tuple[ObjectKey, object], Wanted] = {}
+    prefixes: Counter[tuple[ObjectKey, str]] = Counter()
     for index, manifest in enumerate(rendered):
         key = ObjectKey.of(manifest)
         if placement.is_excluded(key.group, key.kind):
@@ -118,6 +120,8 @@ def prepare(
             scopes[key.group, key.kind] = placement.is_namespaced(key.group, key.kind) is not False
         wanted, remarks = _wanted(manifest, volatile.get(index, ()), placement, scopes[key.group, key.kind])
         warnings += [("ManifestWarning", remark) for remark in remarks]
+        if not wanted.key.name:
+            wanted = _with_own_prefix(wanted, prefixes)
         identity = (wanted.key, wanted.phases if wanted.key.name else index)
         if identity in found:
             warnings.append(("RepeatedResourceWarning", f"{wanted.key} is defined more than once; the last one wins"))
@@ -154,6 +158,16 @@ def _wanted(
     # Normalising moved a Secret's `stringData` into `data`.
     moved = tuple(("data", *path[1:]) if key.is_secret and path[0] == "stringData" else path for path in volatile)
     return Wanted(key=key, manifest=manifest, volatile=moved), remarks
+
+
+def _with_own_prefix(hook: Wanted, prefixes: Counter[tuple[ObjectKey, str]]) -> Wanted:
+    """Hooks that share a `generateName` would get one name, and only the first would run."""
+    metadata = hook.manifest["metadata"]
+    prefix = str(metadata["generateName"])
+    prefixes[hook.key, prefix] += 1
+    if (count := prefixes[hook.key, prefix]) == 1:
+        return hook
+    return replace(hook, manifest={**hook.manifest, "metadata": {**metadata, "generateName": f"{prefix}{count}-"}})
 
 
 def _check_metadata(key: ObjectKey, manifest: Manifest) -> None:
