@@ -1,14 +1,24 @@
 """Finds Argo CD's application controller. Two controllers of the same Applications would undo each other's work."""
 
 import logging
+import queue
+import threading
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
+from typing import NoReturn
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import Forbidden
-from reconciler.errors import InputError
+from reconciler.errors import InputError, ReconcilerError
 from reconciler.model.objects import Manifest, labels_of
 
 _PROGRAM = "argocd-application-controller"
+_KINDS = ("StatefulSet", "Deployment")
+WATCH_SECONDS = 600
+RETRY_SECONDS = 2.0
+FORBIDDEN_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +31,29 @@ class BesideArgoCD(InputError):
 class Controller:
     kind: str
     name: str
+    # The replicas asked for. With none, its last pod is still stopping.
     wanted: int
-    running: int
 
 
 def refuse_beside_argocd(control: Cluster, namespace: str) -> None:
     """Raises InputError if the controller has replicas. An outage is raised as it is: it proves nothing."""
     if found := active_controllers(control, namespace):
-        raise BesideArgoCD(
-            f"Argo CD's application controller is running in the namespace {namespace}, and two controllers would "
-            f"undo each other's work. {' '.join(_advice(controller, namespace) for controller in found)} "
-            "`reconciler compare-argocd` is safe to run beside it."
-        )
+        raise _refusal(found, namespace)
+
+
+def refuse_once_argocd_starts(control: Cluster, namespace: str) -> NoReturn:
+    """Waits, through any outage, until the controller has replicas, and then raises as `refuse_beside_argocd` does."""
+    found: queue.SimpleQueue[Controller] = queue.SimpleQueue()
+    for kind in _KINDS:
+        threading.Thread(target=_watch, args=(control, kind, namespace, found), name="argocd", daemon=True).start()
+    while True:
+        with suppress(queue.Empty):  # Waking now and then lets a signal through.
+            raise _refusal([found.get(timeout=0.5)], namespace)
 
 
 def active_controllers(control: Cluster, namespace: str) -> list[Controller]:
     found = []
-    for kind in ("StatefulSet", "Deployment"):
+    for kind in _KINDS:
         try:
             workloads = control.list("apps", kind, namespace).items
         except Forbidden as error:
@@ -45,11 +61,7 @@ def active_controllers(control: Cluster, namespace: str) -> list[Controller]:
                 raise
             log.warning("cannot tell whether Argo CD runs here: not allowed to list %ss in %s", kind, namespace)
             continue
-        for workload in filter(is_application_controller, workloads):
-            wanted = workload["spec"].get("replicas", 1)
-            running = (workload.get("status") or {}).get("replicas", 0)
-            if wanted or running:
-                found.append(Controller(kind, workload["metadata"]["name"], wanted, running))
+        found += filter(None, map(_active, workloads))
     return found
 
 
@@ -66,6 +78,40 @@ def is_application_controller(workload: Manifest) -> bool:
             and labels.get("app.kubernetes.io/component") == "application-controller"
         )
         or any(word.rpartition("/")[2] == _PROGRAM for word in words)
+    )
+
+
+def _active(workload: Manifest) -> Controller | None:
+    wanted, running = workload["spec"].get("replicas", 1), (workload.get("status") or {}).get("replicas", 0)
+    if (wanted or running) and is_application_controller(workload):
+        return Controller(workload["kind"], workload["metadata"]["name"], wanted)
+    return None
+
+
+def _watch(control: Cluster, kind: str, namespace: str, found: "queue.SimpleQueue[Controller]") -> None:
+    while True:
+        pause = RETRY_SECONDS
+        try:
+            listing = control.list("apps", kind, namespace)
+            events = control.watch(
+                "apps", kind, namespace, resource_version=listing.resource_version, timeout_seconds=WATCH_SECONDS
+            )
+            changed = (workload for event, workload in events if event in ("ADDED", "MODIFIED"))
+            if controller := next(filter(None, map(_active, chain(listing.items, changed))), None):
+                found.put(controller)
+                return
+        except Forbidden:
+            pause = FORBIDDEN_SECONDS
+        except ReconcilerError as error:
+            log.debug("cannot watch for Argo CD: %s", error)
+        time.sleep(pause)
+
+
+def _refusal(found: list[Controller], namespace: str) -> BesideArgoCD:
+    return BesideArgoCD(
+        f"Argo CD's application controller is running in the namespace {namespace}, and two controllers would "
+        f"undo each other's work. {' '.join(_advice(controller, namespace) for controller in found)} "
+        "`reconciler compare-argocd` is safe to run beside it."
     )
 
 
