@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import app, cluster, demo, install, offline, roles, up
+from reconciler.cli import app, cluster, compare_argocd, demo, install, offline, roles, up
 from reconciler.cli.output import report_error
 from reconciler.errors import ReconcilerError
 
@@ -19,6 +19,7 @@ cli.command(rich_help_panel="Files")(offline.render)
 cli.command(rich_help_panel="Files")(offline.diff)
 cli.command(rich_help_panel="Files")(offline.health)
 cli.command(rich_help_panel="Set up")(install.install)
+cli.command(rich_help_panel="Set up")(compare_argocd.compare_argocd)
 cli.command(rich_help_panel="Set up")(up.up)
 cli.command(rich_help_panel="Set up")(demo.demo)
 roles.register(cli, "Roles")

@@ -21,12 +21,12 @@ def differences(scope: Scope, desired: Desired, inventory: dict[ObjectKey, str])
     return AppDiff(
         app=scope.name,
         revision=",".join(desired.revisions),
-        objects=tuple(_objects(scope, live, found)),
+        objects=tuple(object_diffs(scope, live, found)),
         notes=tuple(message for _, message in desired.warnings),
     )
 
 
-def _objects(scope: Scope, live: LiveState, found: Survey) -> Iterator[ObjectDiff]:
+def object_diffs(scope: Scope, live: LiveState, found: Survey) -> Iterator[ObjectDiff]:
     masked = scope.settings.masked_annotations
     for key in sorted(found.differing, key=kind_order):
         wanted, verdict = found.desired.objects[key], found.differing[key]

@@ -1,0 +1,74 @@
+"""Compares every Application of an installation, several at a time."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.connection import Connection
+from reconciler.config import Config
+from reconciler.engine.claims import Claims
+from reconciler.engine.installation import Installation
+from reconciler.engine.migration import features
+from reconciler.engine.migration.rehearsal import compare_app
+from reconciler.engine.scope import Scopes
+from reconciler.errors import AppNotFound, InputError
+from reconciler.model.application import Application
+from reconciler.model.migration import AppComparison, InstallationComparison
+from reconciler.model.objects import ObjectKey
+
+log = logging.getLogger(__name__)
+
+
+def compare_installation(
+    config: Config, *, names: Collection[str], selector: str, parallel: int, progress: Callable[[int, int], None]
+) -> InstallationComparison:
+    asked_at = time.time()
+    control = Cluster(Connection.control(), timeout=config.cluster_timeout)
+    with tempfile.TemporaryDirectory(prefix="reconciler-compare-") as scratch:
+        _lend_tools(config.cache_dir, Path(scratch))
+        scopes = Scopes(replace(config, cache_dir=Path(scratch)), control)
+        claims, installation = Claims(scopes), scopes.installation
+        apps = _selected(installation, names, selector)
+
+        def compare(app: Application) -> AppComparison:
+            try:
+                return compare_app(app, scopes, claims, asked_at)
+            except Exception as error:  # Its text might quote a Secret.
+                log.debug("cannot compare %s", app.name, exc_info=True)
+                return AppComparison(name=app.name, error=f"internal error ({type(error).__name__})")
+
+        compared: list[AppComparison] = []
+        with closing(scopes.sources), ThreadPoolExecutor(parallel) as pool:
+            for comparison in pool.map(compare, apps):
+                compared.append(comparison)
+                progress(len(compared), len(apps))
+    parameters = control.get(ObjectKey("", "ConfigMap", config.namespace, features.PARAMETERS), "v1") or {}
+    settings = installation.settings(asked_at)
+    return InstallationComparison(
+        namespace=config.namespace,
+        apps=tuple(compared),
+        unsupported=tuple(features.unsupported_in_installation(settings, parameters.get("data") or {}, config)),
+        notes=tuple(features.notes_on_installation(settings)),
+    )
+
+
+def _selected(installation: Installation, names: Collection[str], selector: str) -> list[Application]:
+    apps = [app for app in installation.applications(selector=selector) if not names or app.name in names]
+    if missing := sorted(set(names) - {app.name for app in apps}):
+        raise AppNotFound(installation.not_found(missing[0]))
+    if not apps:
+        advice = f"none matches {selector}" if selector else "name Argo CD's namespace with --namespace"
+        raise InputError(f"found no Application in namespace {installation.namespace}: {advice}")
+    return sorted(apps, key=lambda app: app.name)
+
+
+def _lend_tools(cache_dir: Path, scratch: Path) -> None:
+    """Helm and Kustomize may have been installed into the usual cache."""
+    if (cache_dir / "tools").is_dir():
+        (scratch / "tools").symlink_to(cache_dir / "tools")

@@ -1,0 +1,194 @@
+"""One app's first reconcile after the switch, as a dry run, set against the status that Argo CD recorded."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+from reconciler.engine import status_update
+from reconciler.engine.claims import Claims
+from reconciler.engine.differences import object_diffs
+from reconciler.engine.failures import APP_ERRORS
+from reconciler.engine.inherit import inherited
+from reconciler.engine.live_state import LiveState
+from reconciler.engine.migration import features
+from reconciler.engine.record import Record
+from reconciler.engine.scope import Scope, Scopes
+from reconciler.engine.survey import Survey, survey
+from reconciler.engine.writer import Writer
+from reconciler.errors import InputError, InvalidSpec, LeaseLost
+from reconciler.model import marks
+from reconciler.model.application import SKIP_RECONCILE, Application, is_skipped
+from reconciler.model.ledger import Deployed
+from reconciler.model.migration import Action, AppComparison, AppVerdict, Disagreement, FirstSync
+from reconciler.model.objects import ObjectKey
+from reconciler.model.redact import safe_message
+from reconciler.model.status import ResourceStatus
+from reconciler.model.verdicts import SyncState
+from reconciler.sync.decide import Facts, decide
+from reconciler.sync.desired import Desired
+from reconciler.sync.steps import several
+
+_SYNC_PHASES = (marks.PRE_SYNC, marks.SYNC, marks.POST_SYNC)
+
+
+def compare_app(app: Application, scopes: Scopes, claims: Claims, asked_at: float) -> AppComparison:
+    result = AppComparison(name=app.name)
+    try:
+        sync, health = app.status.sync, app.status.health.status or "Unknown"
+        if sync:
+            result = result.changed(
+                argocd=AppVerdict(sync=sync.status, health=health, revision=",".join(sync.all_revisions))
+            )
+        if is_skipped(app.raw) or app.deleted_at:
+            why = "it is being deleted" if app.deleted_at else f"it has the annotation {SKIP_RECONCILE}"
+            return result.changed(notes=(f"not compared: {why}",))
+        result = result.changed(unsupported=tuple(features.unsupported_in_app(app)))
+        scope = scopes.open(app, asked_at)
+        writer = Writer(scope, LiveState(scope.cluster.api, scope.settings), claims, _never_write, asked_at)
+        record = Record(app, scopes.installation, _never_write, time.time())
+        return _Rehearsal(app, scope, writer, record).completed(result)
+    except InvalidSpec as error:
+        return result.changed(unsupported=(*result.unsupported, safe_message(str(error))))
+    except APP_ERRORS as error:
+        return result.changed(error=safe_message(str(error)))
+
+
+def _never_write() -> NoReturn:
+    """Stands in for the lease check that comes before every write."""
+    raise LeaseLost("a comparison must write nothing")
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    app: Application
+    scope: Scope
+    writer: Writer
+    record: Record
+
+    def completed(self, result: AppComparison) -> AppComparison:
+        # Verdicts are set side by side at Argo CD's revision: a commit that it has yet to see is no disagreement.
+        found = self._survey(self._as_argocd_compared() or self._target)
+        status_update.set_compared(self.record, found, self.writer.live, time.time())
+        ours = AppVerdict(
+            sync=SyncState.SYNCED if found.in_sync else SyncState.OUT_OF_SYNC,
+            health=self.record.status.health.status,
+            revision=",".join(found.desired.revisions),
+        )
+        notes = list(features.notes_on_app(self.app, self.scope, self._target))
+        if found.desired is not self._target:
+            notes.append(f"Argo CD has yet to see {', '.join(self._target.revisions)}")
+        return result.changed(
+            ours=ours,
+            disagreements=tuple(self._disagreements(result.argocd, ours, found)),
+            first_sync=self._first_sync(self._survey(self._target)),
+            notes=tuple(notes),
+        )
+
+    @cached_property
+    def _target(self) -> Desired:
+        return self.scope.render_latest(self.scope.spec.all_sources, self.writer.not_before)
+
+    def _as_argocd_compared(self) -> Desired | None:
+        sync, target = self.app.status.sync, self._target
+        same_sources = sync and sync.compared_to and sync.compared_to.all_sources == target.sources
+        if sync and same_sources and len(sync.all_revisions) == len(target.sources):
+            with suppress(InputError):
+                if sync.all_revisions != target.revisions:
+                    return self.scope.render(target.sources, sync.all_revisions)
+        return None
+
+    def _survey(self, desired: Desired) -> Survey:
+        inventory = {entry.key: entry.version for entry in self.app.status.resources}
+        return survey(self.scope, self.writer.live, desired, inventory)
+
+    def _disagreements(self, theirs: AppVerdict, ours: AppVerdict, found: Survey) -> Iterator[Disagreement]:
+        if theirs.sync != ours.sync:
+            errors = [c.message for c in self.app.status.conditions if c.type.endswith("Error")]
+            why = safe_message(several(errors)) if self.app.status.sync else "Argo CD has recorded no status"
+            yield Disagreement(subject="sync", argocd=theirs.sync, ours=ours.sync, why=why)
+        if theirs.health != ours.health:
+            why = self.record.status.health.message
+            yield Disagreement(subject="health", argocd=theirs.health, ours=ours.health, why=why)
+        if theirs.sync != SyncState.UNKNOWN:
+            recorded = {entry.key: entry for entry in self.app.status.resources}
+            for key in sorted(recorded.keys() | self.record.inventory.keys()):
+                yield from self._about(key, recorded.get(key), found)
+
+    def _about(self, key: ObjectKey, theirs: ResourceStatus | None, found: Survey) -> Iterator[Disagreement]:
+        ours = self.record.inventory.get(key)
+        if _standing(theirs) != _standing(ours):
+            yield Disagreement(
+                object=str(key),
+                subject="sync",
+                argocd=_standing(theirs),
+                ours=_standing(ours),
+                why=self._why(key, found),
+            )
+        # Argo CD records the health of each object only when told to.
+        elif theirs and ours and theirs.health and theirs.status:
+            health, why = (ours.health.status, ours.health.message) if ours.health else ("without health", "")
+            if health != theirs.health.status:
+                yield Disagreement(object=str(key), subject="health", argocd=theirs.health.status, ours=health, why=why)
+
+    def _why(self, key: ObjectKey, found: Survey) -> str:
+        if self.writer.live.seen.get(key) is None:
+            return "it is not in the cluster"
+        if verdict := found.differing.get(key):
+            return verdict.refused or several([f"{change.path} differs" for change in verdict.changes])
+        if key in found.verdicts:
+            return "applying it would change nothing"
+        return "it is not in Git" if key in found.extraneous else "it is not in Git, and nothing proves it the app's"
+
+    def _first_sync(self, found: Survey) -> FirstSync:
+        live = (key for key, seen in found.extraneous.items() if not seen.terminating)
+        spared = self.writer.spared({key: found.extraneous[key] for key in live}, found.desired, self.scope.options)
+        action, reason = self._unasked(found, spared)
+        changes = [
+            change.changed(message=f"kept: {spared[key]}") if key in spared else change
+            for change in object_diffs(self.scope, self.writer.live, found)
+            for key in [ObjectKey(change.group, change.kind, change.namespace, change.name)]
+        ]
+        hooks = [
+            f"{phase} {hook.key.kind} {hook.key.name or hook.manifest['metadata']['generateName']}"
+            for phase in _SYNC_PHASES
+            for hook in found.desired.hooks
+            if phase in hook.phases
+        ]
+        return FirstSync(action=action, reason=reason, changes=tuple(changes), hooks=tuple(hooks))
+
+    def _unasked(self, found: Survey, spared: dict[ObjectKey, str]) -> tuple[Action, str]:
+        ledger, policy, desired = self.app.ledger, self.scope.spec.automated, found.desired
+        if not ledger.deployed and not ledger.partial and (old := inherited(self.app, self.scope)):
+            deployed = Deployed(destination=self.scope.spec.destination, digest=old.digest, pruned=True)
+            ledger = ledger.changed(deployed=deployed)
+        prunable = [
+            key
+            for key, seen in found.extraneous.items()
+            if not seen.terminating and not seen.ignore_extraneous and key not in spared
+        ]
+        decision = decide(
+            Facts(
+                policy=policy,
+                ledger=ledger,
+                digest=desired.digest,
+                content=desired.content,
+                desired=len(desired.objects),
+                differing=len(found.differing) + bool(desired.placement.namespace_metadata and not ledger.deployed),
+                prunable=len(prunable),
+                now=time.time(),
+            )
+        )
+        if decision.action in ("sync", "prune"):
+            return decision.action, decision.reason
+        if found.differing and policy and policy.self_heal and not decision.reason:
+            return "heal", "selfHeal is on"
+        return "none", decision.reason
+
+
+def _standing(entry: ResourceStatus | None) -> str:
+    if entry is None or not entry.status:
+        return "not tracked"
+    return "to be pruned" if entry.requires_pruning else entry.status
