@@ -26,13 +26,24 @@ class ReconcileScheduler(Scheduler):  # type: ignore[misc]
         self._store = Store(self._config.redis_url)
         self._follower: Follower | None = None
         self._checked_at = 0.0
+        # By `time.monotonic`; 0 before the first.
+        self.last_tick = 0.0
         super().__init__(*args, **kwargs)
+
+    @property
+    def follower(self) -> Follower | None:
+        return self._follower
+
+    @property
+    def is_current(self) -> bool:
+        return self._follower is not None and self._follower.is_current
 
     def setup_schedule(self) -> None:
         """There are no entries to set up."""
 
     def tick(self, *_: Any, **__: Any) -> float:
         """Returns how long to sleep. An exception here would end beat, so losing Redis only pauses it."""
+        self.last_tick = time.monotonic()
         try:
             follower = self._current_follower()
             sent = self._store.queueing.recover()
@@ -56,9 +67,10 @@ class ReconcileScheduler(Scheduler):  # type: ignore[misc]
             log.info("Redis has lost its data; seeding every app again" if self._follower else "beat started")
             self.close()
             control = Cluster(Connection.control(), timeout=self._config.cluster_timeout)
-            self._follower = Follower(control, self._config.namespace, self._store, epoch)
+            self._follower = Follower(control, self._config, self._store, epoch)
             self._follower.start()
         if self._follower.is_current:
+            self._follower.apps.keep_pools_filled()
             self._store.schedule.mark_seeded(epoch)
         self._checked_at = time.monotonic()
         return self._follower

@@ -1,5 +1,6 @@
 """Configures Celery for workers, beat and Flower."""
 
+import os
 from typing import Any
 
 from celery import signals
@@ -14,13 +15,18 @@ from workers.flower.launch import prepare_if_flower
 # Reconciles mostly wait on servers, so threads serve better than processes and share one set of caches.
 THREADS = 8
 
+
+def queues_of(pool: str) -> list[Queue]:
+    return [Queue(lane.queue(pool), routing_key=lane.queue(pool)) for lane in Lane]
+
+
 transport.survive_redis_restarts()
 
 app = celery_app(Config.from_env().redis_url)
 app.conf.update(
-    include=["workers.tasks", "workers.lifecycle", "workers.argocd_guard", "workers.observability"],
-    task_queues=[Queue(lane.queue(), routing_key=lane.queue()) for lane in Lane],
-    worker_pool="threads",
+    include=["workers.tasks", "workers.lifecycle", "workers.argocd_guard", "workers.observability", "workers.notifier"],
+    task_queues=queues_of(os.environ.get("RECONCILER_POOL", "").strip()),
+    worker_pool="workers.slots:ElasticPool",
     worker_concurrency=THREADS,
     # With late acks and no prefetch, a busy worker holds no message that an idle one could take.
     task_acks_late=True,

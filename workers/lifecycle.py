@@ -3,14 +3,21 @@
 import os
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import structlog
 from celery import signals
 
+from reconciler.errors import ReconcilerError
 from reconciler.store.connection import REDIS_ERRORS
 
 HEARTBEAT_SECONDS = 1.0
+UPKEEP_SECONDS = 0.5
+
+log = structlog.get_logger()
 
 _NAME = f"{socket.gethostname()}-{os.getpid()}"
 
@@ -21,8 +28,20 @@ def _load_the_engine(**_: Any) -> None:
 
 
 @signals.worker_ready.connect  # type: ignore[untyped-decorator]
-def _start_heartbeat(**_: Any) -> None:
-    threading.Thread(target=_heartbeat, name="heartbeat", daemon=True).start()
+def _start_chores(sender: Any, **_: Any) -> None:
+    from reconciler.engine.secret_changes import follow_up
+    from reconciler.engine.upkeep import Upkeep
+    from workers.runtime import services
+    from workers.slots import lend_slots
+
+    services().isolation.on_stalled = partial(lend_slots, sender)
+    chores = {
+        "heartbeat": (_heartbeat, HEARTBEAT_SECONDS),
+        "upkeep": (Upkeep(services()).run, UPKEEP_SECONDS),
+        "secrets": (partial(follow_up, services()), UPKEEP_SECONDS),
+    }
+    for name, (chore, seconds) in chores.items():
+        threading.Thread(target=_repeat, args=(name, chore, seconds), name=name, daemon=True).start()
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
@@ -38,16 +57,28 @@ def _leave(**_: Any) -> None:
 
     services().stopping.set()
     with suppress(*REDIS_ERRORS):
-        services().store.presence.leave(_NAME)
+        services().store.presence.leave(_NAME, services().pool)
 
 
 def _heartbeat() -> None:
     from workers.runtime import services
 
-    store, stopping = services().store, services().stopping
+    store = services().store
+    store.presence.beat(_NAME, services().pool)
+    # Beat does this far more often. With it here too, a script's sync resumes even when beat is down.
+    store.queueing.recover()
+
+
+def _repeat(name: str, chore: Callable[[], None], seconds: float) -> None:
+    from workers.runtime import services
+
+    stopping = services().stopping
     while not stopping.is_set():
-        with suppress(*REDIS_ERRORS):
-            store.presence.beat(_NAME)
-            # Beat does this far more often. With it here too, a script's sync resumes even when beat is down.
-            store.queueing.recover()
-        stopping.wait(HEARTBEAT_SECONDS)
+        try:
+            with suppress(*REDIS_ERRORS):
+                chore()
+        except ReconcilerError as error:
+            log.warning("a chore failed and will be tried again", chore=name, error=str(error))
+        except Exception:
+            log.exception("internal error", chore=name)
+        stopping.wait(seconds)

@@ -45,7 +45,7 @@ def reconcile(task: Any, app: str, reason: str = "called directly", queued: bool
     from workers.runtime import services
 
     app, started = app_name(app), time.monotonic()
-    with structlog.contextvars.bound_contextvars(app=app, task=task.request.id):
+    with structlog.contextvars.bound_contextvars(app=app, task=task.request.id, cluster=""):
         outcome = reconcile_app(
             services(), app, _Progress(task, app), direct_reason="" if queued else reason or "called"
         )

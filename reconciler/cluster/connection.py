@@ -27,12 +27,7 @@ class Connection:
     def from_kubeconfig(cls, path: Path | None = None, context: str | None = None) -> "Connection":
         from reconciler.cluster.kubeconfig import load  # The client library is slow to import.
 
-        paths = [Path(path).expanduser()] if path else _kubeconfig_paths()
-        if not (found := [each.absolute() for each in paths if each.exists()]):
-            raise Unreachable(
-                f"no kubeconfig at {', '.join(map(str, paths))}: set KUBECONFIG to your cluster's kubeconfig file"
-            )
-        return load(found, context)
+        return load(kubeconfig_files(path), context)
 
     @classmethod
     def control(cls) -> "Connection":
@@ -50,6 +45,15 @@ class Connection:
             certificate_authority=authority,
             credentials=partial(from_token_file, SERVICE_ACCOUNT / "token"),
         )
+
+
+def kubeconfig_files(path: Path | None = None) -> list[Path]:
+    paths = [Path(path).expanduser()] if path else _kubeconfig_paths()
+    if not (found := [each.absolute() for each in paths if each.exists()]):
+        raise Unreachable(
+            f"no kubeconfig at {', '.join(map(str, paths))}: set KUBECONFIG to your cluster's kubeconfig file"
+        )
+    return found
 
 
 def _kubeconfig_paths() -> list[Path]:

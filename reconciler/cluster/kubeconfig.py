@@ -51,6 +51,46 @@ def load(paths: list[Path], context: str | None) -> Connection:
         )
 
 
+def as_cluster_config(paths: list[Path], context: str) -> tuple[str, dict[str, Any]]:
+    """A context's server, and the `config` of a cluster Secret for it. Files that it names are read in."""
+    connection = load(paths, context)
+    with _explained(paths):
+        _, cluster, user = _select(paths, context)
+        pems = {
+            "caData": connection.certificate_authority,
+            "certData": user.material("client-certificate"),
+            "keyData": user.material("client-key"),
+        }
+        tls = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
+        config = {
+            **_identity(cluster, user),
+            "proxyUrl": connection.proxy_url,
+            "tlsClientConfig": _set({**tls, "insecure": connection.insecure, "serverName": connection.tls_server_name}),
+        }
+        return connection.server, _set(config)
+
+
+def _identity(cluster: _Entry, user: _Entry) -> dict[str, Any]:
+    values = user.values
+    if (plugin := values.get("exec")) and not (values.get("token") or values.get("tokenFile")):
+        kept = {name: plugin.get(name) for name in ("args", "apiVersion", "installHint", "provideClusterInfo")}
+        env = {item["name"]: str(item.get("value", "")) for item in plugin.get("env") or ()}
+        return {"execProviderConfig": _set({**kept, "command": _command(user), "env": env})}
+    scheme, _, token = _sign_in(cluster, user, 0).authorization.partition(" ")
+    if scheme == "Basic":
+        return {"username": values["username"], "password": values.get("password", "")}
+    return {"bearerToken": token}
+
+
+def _set(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _command(user: _Entry) -> str:
+    command: str = user.values["exec"]["command"]
+    return str(user.directory / command) if "/" in command else command
+
+
 def _credentials(paths: list[Path], context: str, timeout: float) -> Credentials:
     """Reads the files again, because a login tool may have renewed them."""
     with _explained(paths):
@@ -68,8 +108,7 @@ def _sign_in(cluster: _Entry, user: _Entry, timeout: float) -> Credentials:
     if token := values.get("token") or ((values.get("auth-provider") or {}).get("config") or {}).get("id-token"):
         return Credentials(authorization=f"Bearer {str(token).strip()}")
     if plugin := values.get("exec"):
-        command = str(user.directory / plugin["command"]) if "/" in plugin["command"] else plugin["command"]
-        return from_plugin({**plugin, "command": command}, cluster.values, timeout)
+        return from_plugin({**plugin, "command": _command(user)}, cluster.values, timeout)
     if values.get("auth-provider"):
         raise InputError("an auth-provider without an id-token is not supported: use an exec plugin")
     if values.get("username"):

@@ -62,7 +62,7 @@ class Pin:
     """What one task found out about its own cluster. With a `refusal`, the task may not touch it."""
 
     destination: Destination
-    registration: Registration
+    cluster: ResolvedCluster
     refusal: str = ""
 
 
@@ -85,7 +85,7 @@ class Destinations:
             return self.open(self.find(destination, not_before), not_before)
         if pin.refusal:
             raise ClusterUnreachable(pin.refusal)
-        return self.open(pin.registration, not_before)
+        return pin.cluster
 
     def all(self, not_before: float) -> list[ResolvedCluster]:
         """Every cluster that can be used. `registry` has the others too."""

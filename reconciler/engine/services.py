@@ -5,17 +5,23 @@ from functools import partial
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.connection import Connection
+from reconciler.cluster.counting import counted
 from reconciler.config import Config
 from reconciler.engine.claims import Claims
+from reconciler.engine.isolation import Isolation, Limits
 from reconciler.engine.recent import Recent
 from reconciler.engine.scope import Scope, Scopes
 from reconciler.live.read import search_tracked
 from reconciler.model.objects import ObjectKey
+from reconciler.store.directory import Directory
 from reconciler.store.leases import Leases
+from reconciler.store.pools import Pools
 from reconciler.store.store import Store
 
 # Routine hard checks share one search of a cluster for this long. It only names objects to look at.
 SEARCH_SECONDS = 900.0
+
+Tracked = dict[str, dict[ObjectKey, str]]
 
 
 class Services:
@@ -23,12 +29,21 @@ class Services:
         self.config = config
         self.store = Store(config.redis_url)
         self.leases = Leases(self.store.queueing, config.lease_seconds)
-        self.scopes = Scopes(config, Cluster(Connection.control(), timeout=config.cluster_timeout))
+        self.directory = Directory(self.store.redis)
+        # When this process last learned that a Secret had changed.
+        self.secrets_changed_at = 0.0
+        self.pools = Pools(self.store.redis, self.store.queueing)
+        self.isolation = Isolation(self.store, Limits.from_env())
+        self.pool = self.isolation.limits.pool
+        # No breaker stands before this client, even where the control cluster is a destination too.
+        control = Cluster(Connection.control(), timeout=config.cluster_timeout, observer=counted("(control)"))
+        self.scopes = Scopes(config, control)
+        self.scopes.destinations.guard = self.isolation.guard
         self.installation = self.scopes.installation
         self.claims = Claims(self.scopes)
         # Set when the process is shutting down: a sync then hands over after its current object.
         self.stopping = threading.Event()
-        self._searches: dict[object, Recent[dict[str, dict[ObjectKey, str]]]] = {}
+        self._searches: dict[str, tuple[object, Recent[Tracked]]] = {}
 
     def tracked_objects(self, scope: Scope, not_before: float) -> dict[ObjectKey, str]:
         """Every object on the cluster that carries the app's mark."""
@@ -36,7 +51,21 @@ class Services:
         if tracking.method == "label":
             # Labels are copied to what controllers make, such as a StatefulSet's claims, and prove nothing.
             return {}
-        slot = (scope.cluster.api, tracking)
-        if slot not in self._searches:
-            self._searches[slot] = Recent(partial(search_tracked, scope.cluster.api, tracking), SEARCH_SECONDS)
-        return self._searches[slot].get(not_before).get(scope.name, {})
+        basis, last = (scope.cluster.api, scope.settings.data), self._searches.get(scope.cluster.secret)
+        if last is None or last[0] != basis:
+            search = Recent(partial(_search, scope), SEARCH_SECONDS, failure_age=1.0)
+            last = self._searches[scope.cluster.secret] = (basis, search)
+        return last[1].get(not_before).get(scope.name, {})
+
+
+def _search(scope: Scope) -> Tracked:
+    """Shared by the cluster's apps, so it may use only what they have in common."""
+    cluster = scope.cluster
+
+    def skip(group: str, kind: str) -> bool:
+        if scope.is_excluded(group, kind):
+            return True
+        resource = cluster.api.resource(group, kind) if cluster.namespaces and not cluster.cluster_resources else None
+        return resource is not None and not resource.namespaced
+
+    return search_tracked(cluster.api, scope.settings.tracking, namespaces=cluster.namespaces, skip=skip)

@@ -3,14 +3,15 @@
 import random
 from collections.abc import Callable
 
+from reconciler import metrics
+from reconciler.engine.admitted import PutBack, run_if_admitted, skipped
 from reconciler.engine.answers import refuse_all
 from reconciler.engine.failures import APP_ERRORS
 from reconciler.engine.reconcile import Reconcile
 from reconciler.engine.record import Superseded
 from reconciler.engine.services import Services
 from reconciler.errors import LeaseLost
-from reconciler.model.application import SKIP_RECONCILE, is_skipped
-from reconciler.model.describe import summarize
+from reconciler.model.application import is_skipped
 from reconciler.model.memo import Memo
 from reconciler.model.redact import safe_message
 from reconciler.model.reports import NOT_FOUND, UNAVAILABLE
@@ -24,8 +25,12 @@ def reconcile_app(services: Services, app: str, progress: Progress, *, direct_re
     """Returns the outcome in words. Only a fault of our own is raised."""
     try:
         work = services.leases.begin(app, direct_reason=direct_reason)
+        if work == "busy":
+            metrics.LOCK_BUSY.inc()
+            return "another worker has it, and will go again"
         if isinstance(work, str):
-            return "another worker has it, and will go again" if work == "busy" else "already done"
+            return "already done"
+        metrics.LOCK_WAIT_SECONDS.observe(max(0.0, work.began_at - work.noted_at))
         try:
             return _locked(services, work, progress)
         finally:
@@ -53,11 +58,12 @@ def _locked(services: Services, work: Work, progress: Progress) -> str:
             work, _unavailable(work, f"internal error ({type(error).__name__}); see the worker's log", 1)
         )
         raise
-    services.leases.finish(work, outcome)
+    if not isinstance(outcome, PutBack):
+        services.leases.finish(work, outcome)
     return outcome.text
 
 
-def _outcome(services: Services, work: Work, progress: Progress) -> Outcome:
+def _outcome(services: Services, work: Work, progress: Progress) -> Outcome | PutBack:
     app = services.installation.application(work.app)
     if app is None:
         if work.memo:
@@ -65,10 +71,8 @@ def _outcome(services: Services, work: Work, progress: Progress) -> Outcome:
         message = services.installation.not_found(work.app)
         return Outcome(text="gone", gone=True, answers=refuse_all(work.app, work.requests, NOT_FOUND, message, 2))
     if is_skipped(app.raw):
-        message = f"not reconciled, because of the annotation {SKIP_RECONCILE}"
-        answers = refuse_all(work.app, work.requests, "Error", message, 1)
-        return Outcome(text=message, summary=summarize(app, reason=message), answers=answers)
-    return Reconcile(services, work, app, progress).run()
+        return skipped(work, app)
+    return run_if_admitted(services, work, app, lambda: Reconcile(services, work, app, progress).run())
 
 
 def _unavailable(work: Work, message: str, exit_code: int) -> Outcome:

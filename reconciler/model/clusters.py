@@ -85,6 +85,15 @@ class Registration:
     access: Access = Access()
     problem: str = ""
 
+    @property
+    def id(self) -> str:
+        """Its name in Redis. Two Secrets for one server are two clusters, since either may be broken alone."""
+        return self.secret or "-"
+
+    def is_home_of(self, name: str, server: str) -> bool:
+        """For an app's summary, which has only what its spec says until it is reconciled."""
+        return name == self.name or name == server == self.server
+
 
 BUILT_IN = Registration(secret="", name=IN_CLUSTER_NAME, server=IN_CLUSTER_SERVER)
 
@@ -117,6 +126,12 @@ class Registry:
                 "no cluster Secret has that name or URL; add one with `reconciler cluster add`"
             )
         return named[0]
+
+    def pool_of(self, destination: Destination) -> str:
+        try:
+            return self.find(destination).pool
+        except InvalidSpec:  # Any worker can say what is wrong.
+            return ""
 
 
 def normal_server(url: str) -> str:

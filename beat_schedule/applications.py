@@ -1,0 +1,96 @@
+"""Follows Applications: keeps their list, due times and pools in Redis, and queues those that are news."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from beat_schedule.sightings import news_in, sighting
+from reconciler.config import Config
+from reconciler.model import globs
+from reconciler.model.application import Application
+from reconciler.model.clusters import Registry
+from reconciler.model.objects import Manifest
+from reconciler.model.polling import Polling
+from reconciler.model.spec import Destination
+from reconciler.store.broker import Lane
+from reconciler.store.directory import Directory
+from reconciler.store.pools import Pools
+from reconciler.store.queueing import Trigger
+from reconciler.store.schedule import Sighting
+from reconciler.store.store import Store
+
+
+class _Known(NamedTuple):
+    project: str
+    cluster_name: str
+    server: str
+    # The news last passed on.
+    news: tuple[str, str]
+
+    def pool(self, registry: Registry) -> str:
+        return registry.pool_of(Destination(name=self.cluster_name, server=self.server))
+
+
+class Applications:
+    def __init__(self, config: Config, store: Store, polling: Callable[[], Polling]) -> None:
+        self._config = config
+        self._store = store
+        self._polling = polling
+        self._directory = Directory(store.redis)
+        self._pools = Pools(store.redis, store.queueing)
+        self._apps: dict[str, _Known] = {}
+        self._routed_by: Registry | None = None
+
+    def requeue(self, reason: str, project: str | None = None) -> None:
+        """Every app, or those of one project."""
+        apps = [name for name, known in list(self._apps.items()) if project in (None, known.project)]
+        self._store.queueing.trigger(apps, Trigger(reason, Lane.POLLS))
+
+    def keep_pools_filled(self) -> None:
+        if (registry := self._directory.registry()) is not self._routed_by:
+            assigned = self._pools.assigned()
+            wanted = {name: known.pool(registry) for name, known in list(self._apps.items())}
+            self._pools.assign({name: pool for name, pool in wanted.items() if assigned.get(name, "") != pool})
+            self._routed_by = registry
+
+    def listed(self, manifests: Iterable[Manifest]) -> None:
+        # Read first: an app that another beat adds during our list must not be taken for a deleted one.
+        known, polling = self._store.schedule.known_apps(), self._polling()
+        listed: set[str] = set()
+
+        def sightings() -> Iterator[Sighting]:
+            for manifest in filter(self._handles, manifests):
+                app = Application(manifest, self._config.namespace)
+                listed.add(app.name)
+                self._apps[app.name] = _known(app)
+                yield sighting(app, polling, listed=True)
+
+        self._store.schedule.observe(sightings())
+        self._forget((known | self._apps.keys()) - listed)
+        self._routed_by = None
+
+    def changed(self, change: str, manifest: Manifest) -> None:
+        if not self._handles(manifest):
+            return
+        app = Application(manifest, self._config.namespace)
+        if change == "DELETED":
+            self._forget({app.name})
+        elif (known := _known(app)) != (before := self._apps.get(app.name)):
+            self._apps[app.name] = known
+            if before is None or (before.cluster_name, before.server) != (known.cluster_name, known.server):
+                self._pools.assign({app.name: known.pool(self._directory.registry())})
+            self._store.schedule.observe([sighting(app, self._polling(), listed=False)])
+
+    def _handles(self, manifest: Manifest) -> bool:
+        namespace, patterns = manifest["metadata"]["namespace"], self._config.application_namespaces
+        return namespace == self._config.namespace or any(globs.matches_name(each, namespace) for each in patterns)
+
+    def _forget(self, apps: set[str]) -> None:
+        self._store.schedule.forget(apps)
+        for name in apps:
+            self._apps.pop(name, None)
+
+
+def _known(app: Application) -> _Known:
+    spec = app.raw.get("spec") or {}
+    place = spec.get("destination") or {}
+    return _Known(spec.get("project") or "default", place.get("name") or "", place.get("server") or "", news_in(app))

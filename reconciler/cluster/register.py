@@ -1,0 +1,79 @@
+"""Writes the cluster Secret for a kubeconfig context."""
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.registered import connection_to
+from reconciler.errors import InputError
+from reconciler.model.clusters import LAST_APPLIED, Registration, parse_cluster
+from reconciler.model.objects import Manifest, ObjectKey, digest
+from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
+
+_TYPE = "argocd.argoproj.io/secret-type"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewCluster:
+    name: str
+    server: str
+    config: Mapping[str, Any] = field(repr=False)
+    # `namespaces`, `clusterResources` and `project`, where given.
+    data: Mapping[str, str]
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+
+    def secret(self, namespace: str) -> Manifest:
+        slug = "-".join(re.findall(r"[a-z0-9]+", self.name.lower()[:40]))
+        metadata = {
+            "name": "-".join(filter(None, ("cluster", slug, digest(self.server)[:8]))),
+            "namespace": namespace,
+            "labels": {**self.labels, _TYPE: "cluster"},
+            "annotations": dict(self.annotations),
+        }
+        values = {"name": self.name, "server": self.server, "config": orjson.dumps(self.config).decode(), **self.data}
+        data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+
+
+def check(new: NewCluster, control: Cluster) -> None:
+    """Sign in exactly as a worker will."""
+    cluster = _parsed(new.secret(""))
+    Cluster(connection_to(cluster.server, cluster.access, control.connection), timeout=control.timeout).request(
+        "GET", "/api"
+    )
+
+
+def register(new: NewCluster, control: Cluster, namespace: str, *, upsert: bool) -> tuple[str, bool]:
+    """Returns the Secret's name and whether it is new. An update keeps whatever it was not given."""
+    secret = new.secret(namespace)
+    _parsed(secret)
+    if new.name == IN_CLUSTER_NAME and new.server != IN_CLUSTER_SERVER:
+        raise InputError(f"the name {IN_CLUSTER_NAME} means the control cluster; choose another with --name")
+    listed = control.list("", "Secret", namespace, label_selector=f"{_TYPE}=cluster").items
+    same = [each for each in map(parse_cluster, listed) if new.name == each.name or new.server == each.server]
+    if not same:
+        return control.create(secret)["metadata"]["name"], True
+    for old in same:
+        # Apps that use the old name or URL would be cut off, or would deploy to another cluster.
+        if old.name == new.name and old.server != new.server:
+            raise InputError(f"the name {old.name} is taken by {old.server} (Secret {old.secret}); use --name")
+    old = next((each for each in same if each.name == new.name), same[0])
+    if old.name != new.name:
+        raise InputError(f"{old.server} is already registered as {old.name}; to update it, use that --name")
+    if not upsert:
+        raise InputError(f"cluster {old.name} is already registered (Secret {old.secret}); use --upsert to update it")
+    metadata = {"labels": secret["metadata"]["labels"], "annotations": {**new.annotations, LAST_APPLIED: None}}
+    control.patch(ObjectKey("", "Secret", namespace, old.secret), {"metadata": metadata, "data": secret["data"]})
+    return old.secret, False
+
+
+def _parsed(secret: Manifest) -> Registration:
+    if (cluster := parse_cluster(secret)).problem:
+        raise InputError(cluster.problem)
+    return cluster

@@ -1,0 +1,75 @@
+"""The circuit breaker of each cluster, shared by all workers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import orjson
+
+from reconciler.model.clusters import Registration
+from reconciler.store.broker import messages_in, publish
+from reconciler.store.connection import Redis, script
+from reconciler.store.directory import Directory
+from reconciler.store.keys import PREFIX
+from reconciler.store.queueing import Queueing
+
+# lua/breaker.lua also keeps "refused:" for each cluster (set: the apps to requeue when it closes).
+BREAKERS = f"{PREFIX}breakers"  # hash: cluster -> its breaker, while that is open
+
+
+@dataclass(frozen=True)
+class BreakerState:
+    name: str
+    open: bool
+    reason: str = ""
+    # When it opened, in seconds since 1970; 0 while it is closed.
+    since: float = 0.0
+
+
+class OpenBreaker(NamedTuple):
+    cluster: str
+    # Of the Secret that failed. A newer Secret gets a fresh try.
+    version: str
+    reason: str
+    must_probe: bool
+
+
+class Breakers:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+
+    def states(self) -> dict[str, BreakerState]:
+        """Every known cluster, by its server."""
+        clusters = Directory(self._redis).registry().clusters
+        states = {each.server: BreakerState(each.name, False) for each in reversed(clusters)}
+        for found in map(orjson.loads, self._redis.hvals(BREAKERS)):
+            states[found["server"]] = BreakerState(found["name"], True, found["reason"], found["since"])
+        return states
+
+    def reason(self, cluster: Registration) -> str:
+        """Why its breaker is open, or ""."""
+        found = orjson.loads(self._redis.hget(BREAKERS, cluster.id) or "{}")
+        return str(found["reason"]) if found.get("version") == cluster.version else ""
+
+    def trip(self, cluster: Registration, reason: str, pause: float) -> str:
+        """Returns the reason that counts: the first, if several workers report one outage."""
+        return str(self._open(cluster, reason, pause, "")[0])
+
+    def keep_open(self, cluster: Registration, reason: str, pause: float) -> bool:
+        """After a failed probe. True the first time, when the outage has proved to be more than a blip."""
+        return bool(self._open(cluster, reason, pause, "probe")[1])
+
+    def close(self, cluster_id: str, queueing: Queueing) -> None:
+        publish(queueing.celery, messages_in(self._script(args=("close", cluster_id))))
+
+    def claim_probes(self, pool: str, seconds: float) -> list[OpenBreaker]:
+        """Every open breaker. Those of this pool that are due are the caller's to probe within `seconds`."""
+        return [OpenBreaker(a, b, c, bool(due)) for a, b, c, due in self._script(args=("claim", pool, seconds))]
+
+    def _open(self, cluster: Registration, reason: str, pause: float, occasion: str) -> Any:
+        facts = {"name": cluster.name, "server": cluster.server, "pool": cluster.pool, "version": cluster.version}
+        return self._script(args=("open", cluster.id, orjson.dumps({**facts, "reason": reason}), pause, occasion))
+
+    @cached_property
+    def _script(self) -> Any:
+        return script(self._redis, "breaker")

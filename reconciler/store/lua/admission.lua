@@ -1,0 +1,86 @@
+-- Decide which tasks may touch a cluster. Returns {verdict, reason, messages}.
+-- A slot belongs to an app while it holds its lock, or for a while after it was woken for that slot.
+local RESERVED_SECONDS = 10
+-- A parked app of a less urgent lane counts as this much younger, so it waits longer but never starves.
+local LANE_SECONDS = 30
+
+local function free_slots(cluster, cap)
+  if redis.call("EXISTS", P .. "stalled:" .. cluster) == 1 then return 0 end
+  local slots = P .. "slots:" .. cluster
+  if redis.call("ZCARD", slots) >= cap then
+    for _, app in ipairs(due("slots:" .. cluster, 1000)) do
+      if redis.call("EXISTS", P .. "lock:" .. app) == 0 then redis.call("ZREM", slots, app) end
+    end
+  end
+  return cap - redis.call("ZCARD", slots)
+end
+
+local function wake(cluster)
+  local cap = tonumber(redis.call("HGET", P .. "crowded", cluster))
+  if not cap then return end
+  -- Behind an open breaker tasks end at once, and need no slot.
+  local is_open = redis.call("HEXISTS", P .. "breakers", cluster) == 1
+  local room = math.min(is_open and math.huge or free_slots(cluster, cap), 500)
+  while room > 0 do
+    local app = redis.call("ZPOPMIN", P .. "parked:" .. cluster)[1]
+    if not app then return redis.call("HDEL", P .. "crowded", cluster) end
+    if redis.call("HEXISTS", P .. "app:" .. app, "lane") == 1 then
+      if not is_open then redis.call("ZADD", P .. "slots:" .. cluster, stamp(now + RESERVED_SECONDS), app) end
+      enqueue(app)
+      room = room - 1
+    end
+  end
+end
+
+-- Undo `begin`. Requests and the times of triggers were never taken away.
+local function put_back(app, lane, reason)
+  local pending = redis.call("HGET", P .. "app:" .. app, "lane")
+  if not pending or lane <= tonumber(pending) then
+    redis.call("HSET", P .. "app:" .. app, "lane", lane, "reason", reason)
+  end
+  redis.call("DEL", P .. "lock:" .. app)
+  redis.call("ZREM", P .. "leases", app)
+end
+
+local function admit(app, token, lane, reason, cluster, version, cap, pool, worker_pool)
+  lane, cap = tonumber(lane), tonumber(cap)
+  if not owns(app, token) then return "lost" end
+  if pool == "" then redis.call("HDEL", P .. "pools", app) else redis.call("HSET", P .. "pools", app, pool) end
+  if pool ~= worker_pool then
+    if redis.call("HGET", P .. "empty-pools", pool) == "reported" then return "no worker" end
+    put_back(app, lane, reason)
+    enqueue(app)
+    return "rerouted"
+  end
+
+  local breaker = cjson.decode(redis.call("HGET", P .. "breakers", cluster) or "{}")
+  if breaker.version == version then
+    redis.call("SADD", P .. "refused:" .. cluster, app)
+    return "open", breaker.reason
+  end
+
+  local slots = P .. "slots:" .. cluster
+  local reserved = redis.call("ZREM", slots, app) == 1 and redis.call("EXISTS", P .. "stalled:" .. cluster) == 0
+  if reserved or free_slots(cluster, cap) > 0 then
+    redis.call("ZADD", slots, stamp(now + RESERVED_SECONDS), app)
+    redis.call("ZREM", P .. "parked:" .. cluster, app)
+    return "admitted"
+  end
+  put_back(app, lane, reason)
+  redis.call("ZADD", P .. "parked:" .. cluster, "LT", stamp(now + lane * LANE_SECONDS), app)
+  redis.call("HSET", P .. "crowded", cluster, cap)
+  return "parked"
+end
+
+local function release(app, cluster)
+  redis.call("ZREM", P .. "slots:" .. cluster, app)
+  if redis.call("HEXISTS", P .. "breakers", cluster) == 1 then redis.call("SADD", P .. "refused:" .. cluster, app) end
+  wake(cluster)
+end
+
+local function sweep()
+  for _, cluster in ipairs(redis.call("HKEYS", P .. "crowded")) do wake(cluster) end
+end
+
+local verdict, reason = ({admit = admit, release = release, sweep = sweep})[ARGV[1]](unpack(ARGV, 2))
+return {verdict or "", reason or "", messages}
