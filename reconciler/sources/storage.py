@@ -89,9 +89,9 @@ class Lru(Generic[K, V]):
     """A thread-safe map that forgets the least recently used entries once their weights pass `capacity`."""
 
     def __init__(self, capacity: int) -> None:
-        self._room = capacity
+        self._capacity = self._room = capacity
         self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def get(self, key: K) -> V | None:
         with self._lock:
@@ -99,6 +99,18 @@ class Lru(Generic[K, V]):
                 return None
             self._entries.move_to_end(key)
             return self._entries[key][0]
+
+    def setdefault(self, key: K, value: V) -> V:
+        with self._lock:
+            if (known := self.get(key)) is not None:
+                return known
+            self.put(key, value)
+            return value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._room = self._capacity
 
     def put(self, key: K, value: V, weight: int = 1) -> None:
         with self._lock:

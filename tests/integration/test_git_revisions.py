@@ -51,7 +51,7 @@ def test_a_revision_that_names_nothing_says_why(repo, renderer):
     for revision, expected in [
         *((name, "not found") for name in ("master", "1.2.3", "main~1", "main:a.yaml", "abcdef0", "1" * 40)),
         (repo.git("rev-parse", "HEAD^{tree}"), "not found"),
-        *((name, "semver constraints are not supported") for name in ("1.*", "v1.2.x", ">=1.0 <2", "~1", "^1", "*")),
+        *((name, "no tag satisfies") for name in ("1.*", "v1.2.x", ">=1.0 <2", "~1", "^1", "*")),
         ("--upload-pack=x", "looks like a Git option"),
         ("main\nHEAD", "control characters"),
     ]:

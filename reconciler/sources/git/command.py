@@ -9,18 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.errors import SourceError
+from reconciler.sources.git.environment import Variables, git_variables
 from reconciler.sources.git.remote import Remote
-
-_CONFIG = (
-    ("core.hooksPath", os.devnull),
-    # Nothing is ever pruned, so that a commit outlives the force-push that drops it.
-    ("gc.auto", "0"),
-    ("maintenance.auto", "false"),
-    # A pack appears whole or not at all; loose objects could show a commit before its files.
-    ("fetch.unpackLimit", "1"),
-    ("http.lowSpeedLimit", "1"),
-    ("http.lowSpeedTime", "60"),
-)
 
 
 class GitFailed(Exception):
@@ -36,19 +26,22 @@ class GitTimedOut(GitFailed):
 class GitProcess:
     """A Git command in a session of its own: it has no terminal to prompt on, and its children end with it."""
 
-    def __init__(self, git_dir: Path, arguments: Sequence[str], remote: Remote | None = None) -> None:
+    def __init__(self, git_dir: Path, arguments: Sequence[str], variables: Variables) -> None:
         try:
             from git import Git, GitCommandNotFound
         except ImportError:
             raise SourceError("git is not installed, or not on PATH") from None
         runner: Any = Git("/")
+        # GitPython can add to our environment, but not take from it.
+        removals = [f"-u{name}" for name, value in variables.items() if value is None and name in os.environ]
+        environment = {name: value for name, value in variables.items() if value is not None}
         try:
             # GitPython's own timeout needs `ps`, which slim images lack. Its handle ends the process when dropped.
             self._handle = runner.execute(
-                [runner.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+                [*(["env", *removals] if removals else []), runner.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
                 as_process=True,
                 istream=subprocess.PIPE,
-                env=_environment(git_dir, remote),
+                env=environment | {"GIT_DIR": str(git_dir)},
                 start_new_session=True,
             )
         except GitCommandNotFound:
@@ -66,33 +59,17 @@ class GitProcess:
                     pipe.close()
 
 
-def run_git(git_dir: Path, *arguments: str, timeout: float, remote: Remote | None = None) -> bytes:
-    process = GitProcess(git_dir, arguments, remote)
-    try:
-        output, errors = process.popen.communicate(timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise GitTimedOut(f"git {arguments[0]} did not finish in {timeout:g}s") from None
-    finally:
-        process.end()
+def run_git(git_dir: Path, *arguments: str, timeout: float, remote: Remote | None = None, stdin: bytes = b"") -> bytes:
+    with git_variables(remote) as variables:
+        process = GitProcess(git_dir, arguments, variables)
+        try:
+            output, errors = process.popen.communicate(stdin, timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise GitTimedOut(f"git {arguments[0]} did not finish in {timeout:g}s") from None
+        finally:
+            process.end()
     if status := process.popen.returncode:
-        message = " ".join(errors.decode(errors="replace").split()) or f"git {arguments[0]} ended with status {status}"
-        raise GitFailed(remote.without_secrets(message) if remote else message, status)
+        message = errors.decode(errors="replace")
+        message = " ".join((remote.without_secrets(message) if remote else message).split())
+        raise GitFailed(message or f"git {arguments[0]} ended with status {status}", status)
     return output
-
-
-def _environment(git_dir: Path, remote: Remote | None) -> dict[str, str]:
-    environment = {
-        "GIT_DIR": str(git_dir),
-        "GIT_ALLOW_PROTOCOL": "file" if remote and remote.local_path else "https:http:ssh:git",
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_ASKPASS": "",
-        "SSH_ASKPASS_REQUIRE": "never",
-        "GIT_NO_REPLACE_OBJECTS": "1",
-        **(remote.secrets if remote else {}),
-    }
-    inherited = os.environ.get("GIT_CONFIG_COUNT", "")
-    index = int(inherited) if inherited.isdecimal() else 0
-    for key, value in (*_CONFIG, *(remote.config if remote else ())):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        index += 1
-    return environment | {"GIT_CONFIG_COUNT": str(index)}

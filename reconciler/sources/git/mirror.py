@@ -10,10 +10,11 @@ from pathlib import Path
 import orjson
 
 from reconciler.errors import RepositoryUnreachable
+from reconciler.sources.fetch.lookups import Failure, Lookups
 from reconciler.sources.git.command import GitFailed, GitTimedOut, run_git
-from reconciler.sources.git.refs import Failure, RefLookups
 from reconciler.sources.git.remote import Remote, refuse_own_cache
 from reconciler.sources.git.revisions import is_full_sha, parse_refs
+from reconciler.sources.git.transport import ask_remote
 from reconciler.sources.storage import FileLock, read_record, write_record
 
 MAX_PACKS = 50
@@ -39,7 +40,7 @@ class Mirror:
         self.directory = cache / "repositories" / remote.key
         self._lock = FileLock(self.directory / "fetch.lock", 2 * timeouts.fetch + 60)
         self.git_dir = self.directory / "mirror.git"
-        self.lookups = RefLookups(self.directory, self._list_refs, 2 * timeouts.lookup + 60)
+        self.lookups = Lookups(self.directory, self._list_refs, 2 * timeouts.lookup + 60)
 
     def fetch(self, revision: str, present: Callable[[], bool], *, not_before: float) -> None:
         """Try to get a commit, by its full or short SHA. `present` is asked again once it is our turn."""
@@ -114,7 +115,7 @@ class Mirror:
         """Whether a fetch failed on the mirror's account. A needless rebuild would lose force-pushed commits."""
         try:
             self._list_refs()
-        except GitFailed:
+        except RepositoryUnreachable:
             return False
         try:
             run_git(self.git_dir, "fsck", "--no-dangling", "--no-progress", timeout=self._timeouts.fetch)
@@ -137,11 +138,14 @@ class Mirror:
 
     def _list_refs(self) -> dict[str, str]:
         # No repository at all, so that neither a damaged mirror nor the working directory has a say.
-        return parse_refs(self._ask_remote(self.directory / "none", ("ls-remote",), (), self._timeouts.lookup))
+        try:
+            return parse_refs(self._ask_remote(self.directory / "none", ("ls-remote",), (), self._timeouts.lookup))
+        except GitFailed as error:
+            raise RepositoryUnreachable(f"cannot list refs: {error}") from None
 
     def _ask_remote(self, git_dir: Path, command: tuple[str, ...], refs: tuple[str, ...], timeout: float) -> bytes:
         refuse_own_cache(self._remote, self._cache)
-        return run_git(git_dir, *command, "--", self._remote.url, *refs, timeout=timeout, remote=self._remote)
+        return ask_remote(self._remote, git_dir, command, refs, timeout)
 
     def _note(self, event: str, moment: float) -> None:
         write_record(self.directory / event, repr(moment).encode())

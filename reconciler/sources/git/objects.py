@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from reconciler.errors import RepositoryUnreachable, SourceError
 from reconciler.sources.git.command import GitProcess
+from reconciler.sources.git.environment import git_variables
 
 READ_TIMEOUT = 60
 MAX_IDLE_READERS = 16
@@ -36,7 +37,8 @@ class ObjectReader:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self.in_step = True
-        self._process = GitProcess(git_dir, ("cat-file", "--batch"))
+        with git_variables(None) as variables:
+            self._process = GitProcess(git_dir, ("cat-file", "--batch"), variables)
         popen = self._process.popen
         assert popen.stdin and popen.stdout and popen.stderr
         self._input, self._output, self._errors = popen.stdin.fileno(), popen.stdout.fileno(), popen.stderr.fileno()

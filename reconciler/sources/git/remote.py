@@ -3,12 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from reconciler.errors import SourceError
+from reconciler.sources.fetch.access import Access
 
 MAX_URL_LENGTH = 4096
 
@@ -17,9 +18,9 @@ _URL = re.compile(rf"(?P<scheme>\w+)://(?:(?P<userinfo>[^/]*)@)?(?P<host>{_HOST}
 _SSH_USER = r"\w[\w.@+-]*"
 _SCP_STYLE = re.compile(rf"(?:{_SSH_USER}@)?{_HOST}:(?![-:]|//)[^@]+")
 _FORMS = "use https://, http://, ssh://, git://, user@host:path or file://"
-_USERNAME, _PASSWORD = "RECONCILER_GIT_USERNAME", "RECONCILER_GIT_PASSWORD"
-# Git runs this in a shell whose printf is built in, so the values appear on no command line.
-_CREDENTIAL_HELPER = f'!f() {{ printf "username=%s\\npassword=%s\\n" "${_USERNAME}" "${_PASSWORD}"; }}; f'
+_SITE = re.compile(rf"(?:\w+://)?(?:[^/]*@)?(?P<host>{_HOST})(?::(?P<port>\d+))?")
+_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
+_MACHINE = Access()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,23 +28,34 @@ class Remote:
     url: str  # holds no credentials
     protocol: str
     local_path: str = ""
-    config: tuple[tuple[str, str], ...] = ()
-    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    access: Access = _MACHINE
 
     @property
     def key(self) -> str:
-        """Names the mirror. Credentials are part of it: what they fetched must not serve a URL that lacks them."""
-        return hashlib.sha256(repr((self.url, sorted(self.secrets.items()))).encode()).hexdigest()[:32]
+        """Names the mirror: what one audience fetched must not serve another."""
+        return hashlib.sha256(repr((self.url, self.access.cache_key)).encode()).hexdigest()[:32]
+
+    @property
+    def is_http(self) -> bool:
+        return self.protocol in ("https", "http")
+
+    @property
+    def site(self) -> tuple[str, str, str]:
+        """Protocol, host and port."""
+        if self.local_path or not (match := _SITE.match(self.url)):
+            return self.protocol, "", ""
+        port = match["port"] if "://" in self.url else ""
+        return self.protocol, match["host"].lower().strip("[]"), port or _DEFAULT_PORTS[self.protocol]
+
+    @property
+    def host(self) -> str:
+        return self.site[1]
 
     def without_secrets(self, message: str) -> str:
-        """A server may echo what it was sent. Short user names stay: they are no tokens, and would match any word."""
-        for name, secret in self.secrets.items():
-            if len(secret) >= (8 if name == _USERNAME else 1):
-                message = message.replace(secret, "***")
-        return message
+        return self.access.without_secrets(message)
 
 
-def parse_remote(url: str) -> Remote:
+def parse_remote(url: str, access: Access = _MACHINE) -> Remote:
     """Errors do not quote the URL: a password in a malformed one cannot be found and removed."""
     url = url.strip()
     if not url:
@@ -56,13 +68,13 @@ def parse_remote(url: str) -> Remote:
         host, _, path = unquote(url[len("file://") :]).partition("/")
         if host not in ("", "localhost"):
             raise SourceError("repoURL must give an absolute path after file://, as in file:///srv/repo.git")
-        return _local("/" + path)
+        return _local("/" + path, access)
     if url.partition("/")[0] in ("", ".", ".."):
-        return _local(url)
+        return _local(url, access)
     if match := _URL.fullmatch(url):
-        return _network(match["scheme"].lower(), match["userinfo"] or "", match["host"], match["path"] or "")
+        return _network(match["scheme"].lower(), match["userinfo"] or "", match["host"], match["path"] or "", access)
     if _SCP_STYLE.fullmatch(url):
-        return Remote(url=url, protocol="ssh")
+        return Remote(url=url, protocol="ssh", access=access)
     raise SourceError(f"repoURL is not a supported Git URL: {_FORMS}, with special characters percent-encoded")
 
 
@@ -74,28 +86,19 @@ def refuse_own_cache(remote: Remote, cache: Path) -> None:
             raise SourceError("repoURL points into the reconciler's own cache")
 
 
-def _local(path: str) -> Remote:
+def _local(path: str, access: Access) -> Remote:
     path = str(Path(path).absolute())
-    return Remote(url="file://" + quote(path), protocol="file", local_path=path)
+    return Remote(url="file://" + quote(path), protocol="file", local_path=path, access=access)
 
 
-def _network(scheme: str, userinfo: str, host: str, path: str) -> Remote:
+def _network(scheme: str, userinfo: str, host: str, path: str, access: Access) -> Remote:
     if scheme == "ssh":
         if userinfo and not re.fullmatch(_SSH_USER, unquote(userinfo)):
             raise SourceError("an ssh:// repoURL takes a plain user name and no password")
-        return Remote(url=f"ssh://{userinfo}{'@' if userinfo else ''}{host}{path}", protocol="ssh")
+        return Remote(url=f"ssh://{userinfo}{'@' if userinfo else ''}{host}{path}", protocol="ssh", access=access)
     if scheme not in ("https", "http", "git"):
         raise SourceError(f"the {scheme}:// transport is not supported: {_FORMS}")
-    if not userinfo:
-        return Remote(url=f"{scheme}://{host}{path}", protocol=scheme)
-    username, _, password = userinfo.partition(":")
-    return Remote(
-        url=f"{scheme}://{host}{path}",
-        protocol=scheme,
-        # The empty helper keeps the user's own helpers from storing the password. Ours answers for this host only.
-        config=(("credential.helper", ""), (f"credential.{scheme}://{host}.helper", _CREDENTIAL_HELPER)),
-        secrets={_USERNAME: unquote(username), _PASSWORD: unquote(password)},
-    )
+    return Remote(url=f"{scheme}://{host}{path}", protocol=scheme, access=access.with_login(userinfo))
 
 
 def _places_read(path: str) -> Iterator[str]:

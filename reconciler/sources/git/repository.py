@@ -1,10 +1,12 @@
 """One repository as the rest of the package sees it: revisions, commits and their files."""
 
+import copy
 import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from reconciler.errors import RepositoryUnreachable, SourceError
@@ -12,8 +14,8 @@ from reconciler.model.redact import safe_message
 from reconciler.sources.git import revisions
 from reconciler.sources.git.command import GitFailed, run_git
 from reconciler.sources.git.mirror import Mirror
-from reconciler.sources.git.objects import MirrorDamaged, ObjectTooLarge, ReaderPool
-from reconciler.sources.git.snapshot import Snapshot, Tree
+from reconciler.sources.git.objects import MirrorDamaged, ObjectReader, ObjectTooLarge, ReaderPool
+from reconciler.sources.git.snapshot import Links, Snapshot, Tree, Volume
 from reconciler.sources.results import Commit, Resolved
 from reconciler.sources.storage import Lru
 
@@ -37,12 +39,20 @@ class Repository:
         self._trees = trees
         self._commits: Lru[str, _StoredCommit] = Lru(4096)
         self._ancestry: Lru[tuple[str, str], bool] = Lru(4096)
+        self._links: Links | None = None
 
-    def resolve(self, revision: str, not_before: float) -> Resolved:
+    def linked(self, links: Links) -> "Repository":
+        """The same repository and caches, for one app, which may follow these links."""
+        view = copy.copy(self)
+        view._links = links
+        return view
+
+    def resolve(self, revision: str, not_before: float, tag_prefix: str = "") -> Resolved:
         if revisions.is_full_sha(revision):
             return Resolved(revision, time.time())
         lookup = self._mirror.lookups.since(not_before)
-        if commit := revisions.find_ref(revision, lookup.refs):
+        name = revisions.highest_tag(revision, lookup.refs, tag_prefix) or revision
+        if commit := revisions.find_ref(name, lookup.refs):
             return Resolved(commit, lookup.began)
         if revisions.is_short_sha(revision):
             stored = self._commits.get(revision) or self._repairing(lambda: self._obtain(revision, lookup.began))
@@ -57,9 +67,24 @@ class Repository:
         def attempt() -> T:
             stored = self._commits.get(commit) or self._require(commit, asked)
             with self._readers.borrow(self._mirror.git_dir) as reader:
-                return use(Snapshot(reader, stored.tree, self._trees))
+                return use(Snapshot(Volume(partial(_read, reader), stored.tree, self._links), self._trees))
 
         return self._repairing(attempt)
+
+    def volume(self, commit: str) -> Volume:
+        """A commit as another's submodule. Each read repairs this mirror, so that damage is not laid at the other's."""
+        asked = time.time()
+
+        def stored() -> _StoredCommit:
+            return self._commits.get(commit) or self._require(commit, asked)
+
+        def read(object_id: str, limit: int) -> bytes:
+            stored()
+            with self._readers.borrow(self._mirror.git_dir) as reader:
+                return _read(reader, object_id, limit)
+
+        tree = self._repairing(stored).tree
+        return Volume(lambda object_id, limit: self._repairing(partial(read, object_id, limit)), tree, self._links)
 
     def describe(self, commit: str) -> Commit | None:
         with suppress(MirrorDamaged):
@@ -105,7 +130,7 @@ class Repository:
 
     def _forget(self) -> None:
         self._readers.close(self._mirror.git_dir)
-        self._commits = Lru(4096)
+        self._commits.clear()
 
     def _require(self, commit: str, asked: float) -> _StoredCommit:
         if stored := self._obtain(commit, asked):
@@ -131,6 +156,13 @@ class Repository:
         stored = _parse_commit(found.id, found.data)
         self._commits.put(revision, stored)
         return stored
+
+
+def _read(reader: ObjectReader, object_id: str, limit: int) -> bytes:
+    found = reader.read(object_id, limit)
+    if found is None or found.id != object_id:
+        raise MirrorDamaged
+    return found.data
 
 
 def _parse_commit(commit: str, data: bytes) -> _StoredCommit:

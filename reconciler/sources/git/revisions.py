@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 
 from reconciler.errors import SourceError
+from reconciler.sources import semver
 
 MAX_REVISION_LENGTH = 1024
 
 _FULL_SHA = re.compile(r"[0-9a-fA-F]{40}")
 _SHORT_SHA = re.compile(r"[0-9a-fA-F]{7,39}")
 _BARE_VERSION = re.compile(r"v?\d+(\.\d+){0,2}([-+][\w.+-]+)?")
-_CONSTRAINT = re.compile(r"\*|[xX]$|(?:[~^<>=]|!=)[>= ]*v?\d|v?\d+(\.\d+)?\.[xX*]|v?\d[\w.+-]*( +- +| *\|\||,)")
 
 
 def wanted_revision(target: str, tag_prefix: str = "") -> str:
@@ -54,11 +54,20 @@ def find_ref(revision: str, refs: Mapping[str, str]) -> str | None:
     return None
 
 
+def highest_tag(constraint: str, refs: Mapping[str, str], tag_prefix: str) -> str | None:
+    """The full name of the tag that fits best, comparing what follows the prefix."""
+    if not semver.is_constraint(constraint):
+        return None
+    prefix = f"refs/tags/{tag_prefix}"
+    version = semver.highest(constraint, (name.removeprefix(prefix) for name in refs if name.startswith(prefix)))
+    return prefix + version if version else None
+
+
 def not_found(revision: str, refs: Mapping[str, str]) -> SourceError:
     if not refs:
         return SourceError(f"revision {revision!r} not found: the repository is empty")
     if revision == "HEAD":
         return SourceError("revision 'HEAD' not found: the default branch does not exist; name one in targetRevision")
-    if _CONSTRAINT.match(revision):
-        return SourceError(f"revision {revision!r} names no ref, and semver constraints are not supported")
+    if semver.is_constraint(revision):
+        return SourceError(f"revision {revision!r} not found: no tag satisfies that constraint")
     return SourceError(f"revision {revision!r} not found: no branch, tag or commit has that name")

@@ -1,30 +1,69 @@
 """The files of one commit, read with no checkout. A path can only ever name something inside the repository."""
 
+import hashlib
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from reconciler.errors import SourceError
-from reconciler.sources.git.objects import MirrorDamaged, ObjectReader, ObjectTooLarge
+from reconciler.sources.git.config_files import MAX_CONFIG_BYTES, submodule_urls
+from reconciler.sources.git.objects import ObjectTooLarge
 from reconciler.sources.storage import Lru
 
+MAX_SUBMODULES = 200
 MAX_LINKS = 40
 MAX_PATH_LENGTH = 4096
 MAX_TREE_BYTES = 32_000_000
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_POINTER_BYTES = 1024
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 class Kind(Enum):
     FILE = auto()
     DIRECTORY = auto()
     LINK = auto()
-    SUBMODULE = auto()
+    SUBMODULE = auto()  # one that .gitmodules does not list; the others are directories
+
+
+class LfsDisabled(SourceError):
+    def __init__(self, pointer: bytes) -> None:
+        super().__init__('it is stored in Git LFS; set enableLfs: "true" in the repository\'s Secret')
+        self.pointer = pointer
+
+
+class Links(Protocol):
+    """The way to what a commit only points at."""
+
+    def cache_key(self, submodule_urls: list[str]) -> str: ...
+    def naming(self, subject: str) -> AbstractContextManager[None]: ...
+    def submodule(self, url: str, commit: str) -> "Volume": ...
+    def large_file(self, data: bytes, lfsconfig: bytes, limit: int) -> bytes: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """One commit of one repository."""
+
+    read: Callable[[str, int], bytes]
+    tree: str
+    links: Links | None
+
+
+class _Place(NamedTuple):
+    volume: Volume
+    path: str  # within the volume
+    submodule_url: str = ""
 
 
 class Entry(NamedTuple):
     kind: Kind
     id: str
+    place: _Place | None = None  # only in a repository that has submodules
 
 
 Tree = Mapping[str, Entry]
@@ -33,26 +72,53 @@ _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: K
 
 
 class Snapshot:
-    def __init__(self, reader: ObjectReader, root: str, trees: Lru[str, Tree]) -> None:
-        self._reader = reader
-        self._root = Entry(Kind.DIRECTORY, root)
+    """Serves one thread. A submodule is fetched only when it is listed, and an LFS file when it is read."""
+
+    def __init__(self, volume: Volume, trees: Lru[str, Tree]) -> None:
+        self._volume = volume
         self._trees = trees
+        self._placed: dict[_Place, Tree] = {}
+        self._submodules = 0
+
+    @cached_property
+    def root(self) -> Entry:
+        has_submodules = ".gitmodules" in self._tree(self._volume, self._volume.tree)
+        return Entry(Kind.DIRECTORY, self._volume.tree, _Place(self._volume, "") if has_submodules else None)
+
+    @cached_property
+    def cache_key(self) -> str:
+        """Goes with ids into any key: an id alone is no proof of the right to read what it points at."""
+        try:
+            urls = list(submodule_urls(self._config(self._volume, ".gitmodules")).values()) if self.root.place else []
+        except SourceError:
+            urls = [""]
+        reach = self._volume.links.cache_key(urls) if self._volume.links else ""
+        return hashlib.sha256(reach.encode()).hexdigest()[:32]
 
     def entries(self, directory: Entry) -> Tree:
         """A directory's entries, in order of name."""
-        if (tree := self._trees.get(directory.id)) is None:
-            try:
-                tree = _parse_tree(self._read(directory, MAX_TREE_BYTES))
-            except (ObjectTooLarge, ValueError):
-                raise SourceError("a directory in the repository is malformed or too large to list") from None
-            self._trees.put(directory.id, tree, len(tree) + 1)
-        return tree
+        if (place := directory.place) is None:
+            return self._tree(self._volume, directory.id)
+        if place not in self._placed:
+            volume, prefix, tree = place.volume, place.path and place.path + "/", directory.id
+            if place.submodule_url:
+                volume = self._submodule(place, directory.id)
+                prefix, tree = "", volume.tree
+            found = self._tree(volume, tree).items()
+            self._placed[place] = {name: self._place(entry, _Place(volume, prefix + name)) for name, entry in found}
+        return self._placed[place]
 
     def content(self, file: Entry, name: str, limit: int) -> bytes:
         """Raises ObjectTooLarge past `limit`, without reading the file."""
-        data = self._read(file, limit)
-        if data.startswith(_LFS_POINTER):
-            raise SourceError(f"{name} is stored in Git LFS, which is not supported")
+        volume = self._volume_of(file)
+        data = volume.read(file.id, max(limit, _POINTER_BYTES))
+        if data.startswith(_LFS_POINTER) and len(data) <= _POINTER_BYTES:
+            if volume.links is None:
+                raise LfsDisabled(data)
+            with volume.links.naming(name):
+                return volume.links.large_file(data, self._config(volume, ".lfsconfig"), limit)
+        if len(data) > limit:
+            raise ObjectTooLarge
         return data
 
     def find(self, path: str) -> tuple[RepoPath, Entry] | None:
@@ -62,7 +128,7 @@ class Snapshot:
         links = 0
         while waiting:
             name = waiting.pop()
-            here = trail[-1][1] if trail else self._root
+            here = trail[-1][1] if trail else self.root
             if here.kind is not Kind.DIRECTORY:
                 return None
             if name in ("", "."):
@@ -78,29 +144,57 @@ class Snapshot:
             elif entry.kind is Kind.LINK:
                 if (links := links + 1) > MAX_LINKS:
                     raise SourceError(f"{path} is a symlink loop, or passes more than {MAX_LINKS} symlinks")
-                waiting += self._link_target(entry, path).split("/")[::-1]
+                waiting += self.link_target(entry, path).split("/")[::-1]
             else:
                 trail.append((name, entry))
-        return tuple(part for part, _ in trail), trail[-1][1] if trail else self._root
+        return tuple(part for part, _ in trail), trail[-1][1] if trail else self.root
 
-    def _link_target(self, link: Entry, path: str) -> str:
+    def link_target(self, link: Entry, path: str) -> str:
         try:
-            target = _text(self._read(link, MAX_PATH_LENGTH))
+            target = _text(self._volume_of(link).read(link.id, MAX_PATH_LENGTH))
         except ObjectTooLarge:
             raise SourceError(f"{path} passes a symlink longer than {MAX_PATH_LENGTH} bytes") from None
         if target.startswith("/"):
             raise SourceError(f"{path} leaves the repository through a symlink")
         return target
 
-    def _read(self, entry: Entry, limit: int) -> bytes:
-        found = self._reader.read(entry.id, limit)
-        if found is None or found.id != entry.id:
-            raise MirrorDamaged
-        return found.data
+    def _volume_of(self, entry: Entry) -> Volume:
+        return entry.place.volume if entry.place else self._volume
+
+    def _tree(self, volume: Volume, tree_id: str) -> Tree:
+        if (tree := self._trees.get(tree_id)) is None:
+            try:
+                tree = _parse_tree(volume.read(tree_id, MAX_TREE_BYTES))
+            except (ObjectTooLarge, ValueError):
+                raise SourceError("a directory in the repository is malformed or too large to list") from None
+            self._trees.put(tree_id, tree, len(tree) + 1)
+        return tree
+
+    def _place(self, entry: Entry, place: _Place) -> Entry:
+        if entry.kind is Kind.SUBMODULE and place.volume.links:
+            url = submodule_urls(self._config(place.volume, ".gitmodules")).get(place.path)
+            if url is not None:
+                return Entry(Kind.DIRECTORY, entry.id if url else _EMPTY_TREE, place._replace(submodule_url=url))
+        return Entry(entry.kind, entry.id, place)
+
+    def _submodule(self, place: _Place, commit: str) -> Volume:
+        assert place.volume.links
+        self._submodules += 1
+        if self._submodules > MAX_SUBMODULES:
+            raise SourceError(f"the app reads more than {MAX_SUBMODULES} submodules")
+        with place.volume.links.naming(f"submodule {place.path}"):
+            return place.volume.links.submodule(place.submodule_url, commit)
+
+    def _config(self, volume: Volume, name: str) -> bytes:
+        entry = self._tree(volume, volume.tree).get(name)
+        try:
+            return volume.read(entry.id, MAX_CONFIG_BYTES) if entry and entry.kind is Kind.FILE else b""
+        except ObjectTooLarge:
+            raise SourceError(f"{name} is larger than {MAX_CONFIG_BYTES // 10**6} MB") from None
 
 
 def unsupported_submodule(path: str) -> SourceError:
-    return SourceError(f"{path} is a Git submodule, which is not supported")
+    return SourceError(f"{path} is a Git submodule that .gitmodules does not list")
 
 
 def _parse_tree(data: bytes) -> Tree:

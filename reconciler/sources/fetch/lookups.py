@@ -1,4 +1,4 @@
-"""One ref lookup, shared by every thread and process that asked before it began."""
+"""One listing of a repository's refs, charts or tags, shared by every thread and process that asked before it began."""
 
 import time
 from collections.abc import Callable
@@ -7,8 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from reconciler.errors import RepositoryUnreachable
-from reconciler.sources.git.command import GitFailed
+from reconciler.errors import RepositoryUnreachable, SourceError
 from reconciler.sources.storage import FileLock, read_record, write_record
 
 
@@ -23,9 +22,10 @@ class Failure:
     began: float
     ended: float
     message: str
+    is_passing: bool = True
 
 
-class RefLookups:
+class Lookups:
     def __init__(self, directory: Path, list_refs: Callable[[], dict[str, str]], lock_timeout: float) -> None:
         self._list_refs = list_refs
         self._lookup_file = directory / "refs"
@@ -40,6 +40,11 @@ class RefLookups:
             return lookup
         with self._lock.held():
             return self._known(not_before) or self._stored(not_before) or self._look_up()
+
+    @property
+    def latest(self) -> Lookup | None:
+        """The last success that this process has seen, however old."""
+        return self._lookup
 
     def succeeded_after(self, moment: float) -> bool:
         return self._lookup is not None and self._lookup.began > moment
@@ -60,17 +65,17 @@ class RefLookups:
             failure = Failure(**orjson.loads(data))
             # Those who asked while it hung share the failure too, or each wave would wait out a timeout of its own.
             if not_before <= failure.ended <= time.time():
-                raise RepositoryUnreachable(failure.message)
+                raise (RepositoryUnreachable if failure.is_passing else SourceError)(failure.message)
         return None
 
     def _look_up(self) -> Lookup:
         began = time.time()
         try:
             lookup = Lookup(began, self._list_refs())
-        except GitFailed as error:
-            failure = Failure(began, time.time(), f"cannot list refs: {error}")
+        except SourceError as error:
+            failure = Failure(began, time.time(), str(error), isinstance(error, RepositoryUnreachable))
             write_record(self._failure_file, orjson.dumps(failure))
-            raise RepositoryUnreachable(failure.message) from None
+            raise
         self._lookup = lookup
         write_record(self._lookup_file, orjson.dumps(lookup))
         self._failure_file.unlink(missing_ok=True)

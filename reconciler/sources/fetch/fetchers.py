@@ -1,0 +1,216 @@
+"""Charts, OCI artifacts and single files, fetched with the access that an app's project has."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from reconciler.errors import SourceError
+from reconciler.sources import semver
+from reconciler.sources.context import RenderContext
+from reconciler.sources.credentials import Access, access_for, anonymous_access, named_repository, require_permitted
+from reconciler.sources.fetch.access import origin, split_login
+from reconciler.sources.fetch.helm_repository import HelmRepository
+from reconciler.sources.fetch.http import Http, Request
+from reconciler.sources.fetch.registry import DIGEST, TAG, Registry, api_url
+from reconciler.sources.fetch.reporting import counted, naming
+from reconciler.sources.fetch.shelf import MAX_BYTES, Item, Shelf, Wanted
+from reconciler.sources.git.janitor import Janitor
+from reconciler.sources.results import Resolved
+from reconciler.sources.storage import Lru
+
+MAX_FILE_BYTES = 10_000_000
+MAX_UNPACKED_CHART_BYTES = 200_000_000
+MAX_UNPACKED_ARTIFACT_BYTES = 10**9
+_FILE_TIMEOUT = 30
+_CHART_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")
+
+
+class Fetchers:
+    """One for each process, shared by its threads. Callers must not change what is at the paths that it returns."""
+
+    def __init__(self, cache: Path, *, timeout: float = 120, max_bytes: int = MAX_BYTES) -> None:
+        self._cache = Path(os.path.abspath(cache))
+        self._timeout = timeout
+        self._shelf = Shelf(self._cache / "archives", 4 * timeout + 60, max_bytes)
+        self._janitor = Janitor(self._cache / "listings", max_bytes // 5)
+        self._helm: Lru[tuple[str, Access], HelmRepository] = Lru(256)
+        self._registries: Lru[tuple[str, Access], Registry] = Lru(2048)
+
+    def resolve_chart(
+        self, repo_url: str, chart: str, version_or_constraint: str, context: RenderContext, *, not_before: float
+    ) -> Resolved:
+        wanted = version_or_constraint.strip() or "*"
+        with self._charts(repo_url, chart, context) as (repository, _):
+            if semver.is_exact(wanted):
+                return Resolved(wanted, time.time())
+            versions, began = (
+                repository.tags(not_before)
+                if isinstance(repository, Registry)
+                else repository.versions(chart, not_before)
+            )
+            return Resolved(_choose(chart, wanted, versions), began)
+
+    def chart_archive(
+        self,
+        repo_url: str,
+        chart: str,
+        version: str,
+        context: RenderContext,
+        *,
+        pass_credentials: bool = False,
+        fresh: bool = False,
+    ) -> Path:
+        """`fresh` asks whether the version has been published again; otherwise a stored one costs no request."""
+        with self._chart(repo_url, chart, version, context, pass_credentials, fresh) as item:
+            self._shelf.unpacked(item, MAX_UNPACKED_CHART_BYTES)  # proves that Helm may safely open it
+            return item.archive
+
+    def chart_directory(
+        self,
+        repo_url: str,
+        chart: str,
+        version: str,
+        context: RenderContext,
+        *,
+        pass_credentials: bool = False,
+        fresh: bool = False,
+    ) -> Path:
+        with self._chart(repo_url, chart, version, context, pass_credentials, fresh) as item:
+            return self._shelf.unpacked(item, MAX_UNPACKED_CHART_BYTES)
+
+    def resolve_oci(
+        self, url: str, tag_digest_or_constraint: str, context: RenderContext, *, not_before: float
+    ) -> Resolved:
+        wanted = tag_digest_or_constraint.strip() or "latest"
+        with self._artifacts(url, context) as (registry, _):
+            if DIGEST.fullmatch(wanted):
+                return Resolved(wanted, time.time())
+            tag, listed = wanted.replace("+", "_"), None
+            if semver.is_constraint(wanted):
+                tags, listed = registry.tags(not_before)
+                if not (version := wanted if wanted in tags else semver.highest(wanted, tags)):
+                    raise SourceError(f"revision {wanted!r} not found: no tag satisfies that constraint")
+                tag = tags[version]
+            digest, began = registry.digest(_tag(tag), not_before)
+            return Resolved(digest, min(began, listed or began))
+
+    def oci_directory(self, url: str, digest: str, context: RenderContext) -> Path:
+        with self._artifacts(url, context) as (registry, key):
+            if not DIGEST.fullmatch(digest):
+                raise SourceError(f"revision {digest[:100]!r} is not a sha256: digest")
+            item = self._shelf.archive(_key(key, digest), lambda: registry.content(digest))
+            return self._shelf.unpacked(item, MAX_UNPACKED_ARTIFACT_BYTES)
+
+    def download(self, url: str, context: RenderContext) -> bytes:
+        """No Secret applies: `sourceRepos` does not govern these URLs, so any app could spend any credentials."""
+        address, userinfo = split_login(url.strip())
+        with naming(_shown(address), self._cache):
+            access = anonymous_access(context).with_login(userinfo)
+            http = Http(access=access, home=address, timeout=min(self._timeout, _FILE_TIMEOUT))
+            with counted(origin(address)[1], "file"):
+                return http.send(Request(url=address, limit=MAX_FILE_BYTES)).require_success("the file").body
+
+    @contextmanager
+    def _chart(
+        self, repo_url: str, chart: str, version: str, context: RenderContext, pass_credentials: bool, fresh: bool
+    ) -> Iterator[Item]:
+        asked = time.time()
+        with self._charts(repo_url, chart, context) as (repository, key):
+
+            def locate(not_before: float) -> Wanted:
+                if isinstance(repository, Registry):
+                    return repository.chart(_tag(version.replace("+", "_")))
+                versions, _ = repository.versions(chart, not_before)
+                url, sha256 = versions[_choose(chart, version, versions)]
+                if url.startswith("oci://"):
+                    # With no Secret: what it fetched would be stored for the audience of the index.
+                    name, _, tag = url.rpartition(":")
+                    return self._registry(name, anonymous_access(context))[0].chart(_tag(tag.replace("+", "_")))
+                return repository.archive(url, sha256, pass_credentials=pass_credentials)
+
+            key = _key(key, chart, version, pass_credentials)
+            try:
+                item = self._shelf.archive(key, lambda: locate(asked if fresh else 0), fresh=fresh)
+            except SourceError:
+                # Any stored index will do, unless it proves out of date.
+                if isinstance(repository, Registry) or repository.was_listed_since(asked):
+                    raise
+                item = self._shelf.archive(key, lambda: locate(asked))
+            yield item
+
+    @contextmanager
+    def _charts(
+        self, repo_url: str, chart: str, context: RenderContext
+    ) -> Iterator[tuple[HelmRepository | Registry, str]]:
+        url = named_repository(repo_url.strip(), context)
+        with naming(_shown(url), self._cache):
+            require_permitted(url, context)
+            if not _CHART_NAME.fullmatch(chart):
+                raise SourceError(f"{chart[:100]!r} is not a chart's name")
+            scheme, _, name = url.rpartition("://")
+            access = access_for(url if scheme else f"oci://{url}", context)
+            if scheme.lower() in ("", "oci") or access.enable_oci:
+                yield self._registry(f"{name.rstrip('/')}/{chart}", access)
+            else:
+                yield self._helm_repository(url, access)
+
+    @contextmanager
+    def _artifacts(self, url: str, context: RenderContext) -> Iterator[tuple[Registry, str]]:
+        url = url.strip()
+        with naming(_shown(url), self._cache):
+            require_permitted(url, context)
+            yield self._registry(url, access_for(url, context))
+
+    def _helm_repository(self, url: str, access: Access) -> tuple[HelmRepository, str]:
+        address, userinfo = split_login(url.rstrip("/"))
+        origin(address)
+        access = access.with_login(userinfo)
+        key, directory = self._listing(address, access)
+        repository = self._helm.get((address, access)) or self._helm.setdefault(
+            (address, access), HelmRepository(Http(access=access, home=address, timeout=self._timeout), directory)
+        )
+        return repository, key
+
+    def _registry(self, url: str, access: Access) -> tuple[Registry, str]:
+        name = url.rpartition("://")[2].rstrip("/")
+        http = Http(access=access, home=api_url(name, plain_http=access.plain_http), timeout=self._timeout)
+        key, directory = self._listing(f"oci://{name}", access)
+        return self._registries.setdefault((name, access), Registry(name, http, directory)), key
+
+    def _listing(self, url: str, access: Access) -> tuple[str, Path]:
+        key = _key(url, access.cache_key)
+        directory = self._cache / "listings" / key
+        self._janitor.note_use(directory, time.time())
+        return key, directory
+
+
+def _choose(chart: str, wanted: str, versions: Collection[str]) -> str:
+    """As in Helm, `1.2.3` also finds `v1.2.3`, and `1.2` the highest `1.2.x`."""
+    if version := wanted if wanted in versions else semver.highest(wanted, versions):
+        return version
+    if not versions:
+        raise SourceError(f"chart {chart} not found")
+    newest = semver.highest("*", versions)
+    raise SourceError(
+        f"chart {chart} has no version {wanted[:100]!r}" + (f"; its highest is {newest}" if newest else "")
+    )
+
+
+def _tag(tag: str) -> str:
+    if not TAG.fullmatch(tag):
+        raise SourceError(f"revision {tag[:100]!r} is no tag, sha256: digest or semver constraint")
+    return tag
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _shown(url: str) -> str:
+    """Without a query, and without anything before an `@`, where even a malformed URL keeps its password."""
+    scheme, separator, rest = url.partition("?")[0].rpartition("://")
+    return scheme + separator + rest.rpartition("@")[2][:500]

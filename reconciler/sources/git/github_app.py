@@ -1,0 +1,97 @@
+"""Trades a GitHub App's private key for an installation token, and keeps that until shortly before it expires."""
+
+import base64
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from urllib.parse import quote, urlsplit
+
+import orjson
+
+from reconciler.errors import RepositoryUnreachable, SourceError
+from reconciler.sources.fetch.access import Access, GitHubApp
+from reconciler.sources.fetch.http import Http, Request
+from reconciler.sources.fetch.reporting import counted
+from reconciler.sources.storage import Lru
+
+# Longer than a fetch may take.
+RENEW_EARLY_SECONDS = 600
+_TIMEOUT = 15
+
+
+@dataclass(repr=False)
+class _Token:
+    value: str = ""
+    expires: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_tokens: Lru[tuple[GitHubApp, str], _Token] = Lru(1024)
+
+
+def with_app_token(access: Access, url: str) -> Access:
+    """The access with its GitHub App, if it has one, turned into a user name and password."""
+    if not (app := access.credentials.github_app):
+        return access
+    token = _token(app, url)
+    if not token.lock.acquire(timeout=3 * _TIMEOUT):
+        raise RepositoryUnreachable("GitHub is slow to give the GitHub App a token")
+    try:
+        if token.expires - time.time() < RENEW_EARLY_SECONDS:
+            with counted(url, "token"):
+                token.value, token.expires = _new_token(app, access, url)
+        return replace(access, credentials=replace(access.credentials, username="x-access-token", password=token.value))
+    finally:
+        token.lock.release()
+
+
+def forget_app_token(access: Access, url: str) -> None:
+    if app := access.credentials.github_app:
+        _token(app, url).expires = 0
+
+
+def _token(app: GitHubApp, url: str) -> _Token:
+    owner = "" if app.installation_id else _repository_name(url).partition("/")[0]
+    return _tokens.setdefault((app, owner), _Token())
+
+
+def _repository_name(url: str) -> str:
+    return urlsplit(url).path.strip("/").removesuffix(".git")
+
+
+def _new_token(app: GitHubApp, access: Access, url: str) -> tuple[str, float]:
+    http = Http(access=access, home=url, timeout=_TIMEOUT)
+    headers = {"Authorization": f"Bearer {_signed_claim(app)}", "Accept": "application/vnd.github+json"}
+    installation = app.installation_id
+    if not installation:
+        lookup = Request(url=f"{app.api_url}/repos/{_repository_name(url)}/installation", limit=10**6, headers=headers)
+        installation = str(http.send(lookup).json(f"the installation of GitHub App {app.app_id}").get("id"))
+    address = f"{app.api_url}/app/installations/{quote(installation, safe='')}/access_tokens"
+    what = f"a token for installation {installation} of GitHub App {app.app_id}"
+    answer = http.send(Request(url=address, limit=10**7, headers=headers, body=b"")).json(what)
+    try:
+        return str(answer["token"]), datetime.fromisoformat(answer["expires_at"]).timestamp()
+    except (KeyError, TypeError, ValueError):
+        raise RepositoryUnreachable(f"cannot get {what}: the answer holds none") from None
+
+
+def _signed_claim(app: GitHubApp) -> str:
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+    try:
+        key = serialization.load_pem_private_key(app.private_key.encode(), password=None)
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, rsa.RSAPrivateKey):
+        raise SourceError("githubAppPrivateKey is not an unencrypted RSA key in PEM form")
+    # GitHub allows ten minutes; a minute is left at each end for clocks that differ.
+    now = int(time.time())
+    parts = ({"alg": "RS256", "typ": "JWT"}, {"iat": now - 60, "exp": now + 540, "iss": app.app_id})
+    message = ".".join(_encoded(orjson.dumps(part)) for part in parts)
+    return f"{message}.{_encoded(key.sign(message.encode(), padding.PKCS1v15(), hashes.SHA256()))}"
+
+
+def _encoded(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
