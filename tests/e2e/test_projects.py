@@ -1,6 +1,7 @@
 """Projects, exclusions and custom health, on a real control plane."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -34,6 +35,20 @@ def project(stack, name=None, labels=None, **spec):
     manifest = {"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": metadata}
     stack.cluster.apply(manifest | {"spec": ANYWHERE | spec}, manager="test")
     return metadata["name"]
+
+
+@contextmanager
+def registered(stack, kind, **data):
+    metadata = {"name": unique(kind), "namespace": stack.namespace, "labels": {"argocd.argoproj.io/secret-type": kind}}
+    made = stack.cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+    try:
+        yield
+    finally:
+        stack.cluster.delete(ObjectKey.of(made), uid=made["metadata"]["uid"], propagation="Background")
+
+
+def local_cluster(stack, **data):
+    return registered(stack, "cluster", name="in-cluster", server=IN_CLUSTER, config="{}", **data)
 
 
 def refusal(app):
@@ -89,18 +104,11 @@ def test_an_operation_cannot_bring_another_repository(stack, repo, tmp_path):
 
 
 def test_a_repository_and_a_cluster_whose_secrets_name_the_project_are_allowed(configured, repo):
-    def register(kind, **data):
-        labels = {"argocd.argoproj.io/secret-type": kind}
-        metadata = {"name": unique(kind), "namespace": configured.namespace, "labels": labels}
-        body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data | {"project": name}}
-        configured.cluster.create(body)
-
     repo.commit({"app/a.yaml": config_map("a")})
     name = project(configured, sourceRepos=[], destinations=[], permitOnlyProjectScopedClusters=True)
-    register("repository", url=repo.url)
-    register("cluster", name="in-cluster", server=IN_CLUSTER, config="{}")
-    configured.add_app(repo, automated={}, project=name).wait()
-    assert "repository" in refusal(configured.add_app(repo, project=project(configured, sourceRepos=[])))
+    with registered(configured, "repository", url=repo.url, project=name), local_cluster(configured, project=name):
+        configured.add_app(repo, automated={}, project=name).wait()
+        assert "repository" in refusal(configured.add_app(repo, project=project(configured, sourceRepos=[])))
 
 
 def test_forbidden_objects_are_neither_pruned_nor_cascaded(stack, repo):
@@ -263,3 +271,17 @@ def test_a_real_childs_status_is_read_as_current(stack, repo):
         "Healthy",
         None,
     ]
+
+
+def test_what_a_clusters_secret_puts_out_of_reach_is_refused_and_never_cascaded(configured, repo):
+    home, elsewhere = configured.new_namespace(), configured.new_namespace()
+    repo.commit({"app/a.yaml": [config_map("a"), config_map("b", namespace=elsewhere)]})
+    app = configured.add_app(repo, automated={}, namespace=home, metadata=CASCADES)
+    app.wait()
+    with local_cluster(configured, namespaces=home):
+        app.refresh()
+        assert f"ConfigMap {elsewhere}/b" in refusal(app)
+        app.delete()
+        wait_until(lambda: app.read() is None)
+    assert app.value("a") is None
+    assert configured.cluster.get(ObjectKey("", "ConfigMap", elsewhere, "b"))
