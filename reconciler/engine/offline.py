@@ -1,6 +1,7 @@
 """Renders or compares an Application from a file, with no Redis and no worker."""
 
 import time
+from contextlib import closing
 
 from reconciler.config import Config
 from reconciler.errors import InputError
@@ -34,8 +35,9 @@ def render_application(
         app_name=app.name, project=spec.project, namespace=spec.destination.namespace, settings=settings
     )
     asked_at = time.time()
-    revisions = [sources.resolve(source, context, not_before=asked_at).revision for source in spec.all_sources]
-    rendered = sources.render(spec.all_sources, revisions, context)
+    with closing(sources):
+        revisions = [sources.resolve(source, context, not_before=asked_at).revision for source in spec.all_sources]
+        rendered = sources.render(spec.all_sources, revisions, context)
     cluster_scoped = set(_CLUSTER_SCOPED.split())
     placement = Placement(
         app=app.name,

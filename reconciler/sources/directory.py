@@ -1,4 +1,4 @@
-"""Plain YAML and JSON sources: which files an app reads, and the objects in them."""
+"""Plain YAML, JSON and Jsonnet sources: which files an app reads, and the objects in them."""
 
 import re
 from collections.abc import Iterator
@@ -12,9 +12,13 @@ from reconciler.model import globs
 from reconciler.model.objects import Manifest
 from reconciler.model.redact import safe_message
 from reconciler.model.source import DirectoryOptions
+from reconciler.sources.files import Files, find_directory
 from reconciler.sources.git.objects import ObjectTooLarge
-from reconciler.sources.git.snapshot import Entry, Kind, RepoPath, Snapshot, unsupported_submodule
+from reconciler.sources.git.snapshot import Entry, Kind, unsupported_submodule
+from reconciler.sources.job import Job, Plan
+from reconciler.sources.jsonnet import render as jsonnet
 from reconciler.sources.manifests import manifests_in, resembles_manifest
+from reconciler.sources.results import Rendered
 from reconciler.sources.yaml_loader import encoding_of, read_documents
 
 MAX_INPUT_BYTES = 10_000_000
@@ -34,7 +38,18 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def select_files(snapshot: Snapshot, base: RepoPath, directory: Entry, options: DirectoryOptions) -> Selection:
+def plan(job: Job) -> Plan:
+    options = job.source.directory or DirectoryOptions()
+    selection = job.origin.read(lambda files: _select_files(files, job.path, options))
+    key: list[object] = [[(name, entry.id) for name, entry in selection.files], selection.notes]
+    if any(name.endswith(".jsonnet") for name, _ in selection.files):
+        job.require_enabled("jsonnet")
+        key += [job.path, options.jsonnet.libs, jsonnet.variables(job, options.jsonnet)]
+    return Plan(key, lambda: _render(job, options, selection))
+
+
+def _select_files(snapshot: Files, start: str, options: DirectoryOptions) -> Selection:
+    base, directory = find_directory(snapshot, start)
     for name, pattern in (("include", options.include), ("exclude", options.exclude)):
         if pattern and not globs.alternatives(pattern):
             raise SourceError(f"directory.{name} is not a valid glob: its braces do not pair up, or expand too far")
@@ -61,14 +76,18 @@ def select_files(snapshot: Snapshot, base: RepoPath, directory: Entry, options: 
     return selection
 
 
-def render_files(snapshot: Snapshot, selection: Selection) -> tuple[list[Manifest], list[str]]:
+def _render(job: Job, options: DirectoryOptions, selection: Selection) -> Rendered:
+    files = job.origin.read(lambda snapshot: _read_all(snapshot, selection))
+    skipped = {path for path, data in files if SKIP_MARKER in data.decode(encoding_of(data), "replace")}
+    programs = [path for path, _ in files if path.endswith(".jsonnet") and path not in skipped]
+    evaluated = jsonnet.evaluate(job, options.jsonnet, programs) if programs else {}
     objects: list[Manifest] = []
     notes = list(selection.notes)
     room = MAX_OUTPUT_BYTES
-    for path, data in _read_all(snapshot, selection):
-        if SKIP_MARKER in data.decode(encoding_of(data), "replace"):
+    for path, data in files:
+        if path in skipped:
             notes.append(f"{path} was skipped: it is marked {SKIP_MARKER}")
-        elif found := _objects_in(data, path):
+        elif found := evaluated[path] if path in evaluated else _objects_in(data, path):
             objects += found
             if (room := room - len(orjson.dumps(found))) < 0:
                 raise SourceError(f"{path}: the app's objects come to more than {MAX_OUTPUT_BYTES // 10**6} MB")
@@ -76,10 +95,10 @@ def render_files(snapshot: Snapshot, selection: Selection) -> tuple[list[Manifes
             notes.append(f"{path} was skipped: it holds no Kubernetes object")
     if len(notes) > MAX_NOTES:
         notes[MAX_NOTES - 1 :] = [f"{len(notes) - MAX_NOTES + 1} more files were skipped"]
-    return objects, [safe_message(note) for note in notes]
+    return Rendered(tuple(objects), ("Directory",), tuple(map(safe_message, notes)))
 
 
-def _walk(snapshot: Snapshot, directory: Entry, prefix: str, options: DirectoryOptions) -> Iterator[tuple[str, Entry]]:
+def _walk(snapshot: Files, directory: Entry, prefix: str, options: DirectoryOptions) -> Iterator[tuple[str, Entry]]:
     if prefix.count("/") > MAX_DIRECTORY_DEPTH:
         raise SourceError(f"{prefix} is more than {MAX_DIRECTORY_DEPTH} directories deep")
     for name, entry in snapshot.entries(directory).items():
@@ -107,7 +126,7 @@ def _may_read_under(directory: str, options: DirectoryOptions) -> bool:
     return any(inside.startswith(start) or start.startswith(inside) for start in starts)
 
 
-def _is_directory(snapshot: Snapshot, path: str) -> bool:
+def _is_directory(snapshot: Files, path: str) -> bool:
     """For a link that we would not follow anyway, so where it leads is no error."""
     try:
         target = snapshot.find(path)
@@ -116,13 +135,11 @@ def _is_directory(snapshot: Snapshot, path: str) -> bool:
     return target is not None and target[1].kind is Kind.DIRECTORY
 
 
-def _read_all(snapshot: Snapshot, selection: Selection) -> list[tuple[str, bytes]]:
+def _read_all(snapshot: Files, selection: Selection) -> list[tuple[str, bytes]]:
     """Reads everything before any parsing, which is the slow part, so that too much is refused quickly."""
     files = []
     room = MAX_INPUT_BYTES
     for path, entry in selection.files:
-        if path.endswith(".jsonnet"):
-            raise SourceError(f"{path}: Jsonnet is not supported")
         try:
             data = snapshot.content(entry, path, room)
         except ObjectTooLarge:
@@ -139,7 +156,10 @@ def _objects_in(data: bytes, path: str) -> list[Manifest]:
     found = [item for place, value in documents for item in manifests_in(value, place)]
     for place, manifest in found:
         if manifest["apiVersion"].startswith("kustomize.config.k8s.io/"):
-            raise SourceError(f"{place}: Kustomize is not supported; leave the file out with directory.exclude")
+            raise SourceError(
+                f"{place}: a kustomization is among the plain files; "
+                "leave it out with directory.exclude, or make its directory the path and drop the directory options"
+            )
         metadata = manifest.get("metadata") or {}
         if not metadata.get("name") and not metadata.get("generateName"):
             raise SourceError(f"{place}: the object has no metadata.name")

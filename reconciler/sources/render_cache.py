@@ -32,6 +32,10 @@ class RenderCache:
                 os.utime(self._directory / key)
         return data
 
+    def get_latest(self, key: str) -> bytes | None:
+        """For a record that changes."""
+        return read_record(self._directory / key) or self._memory.get(key)
+
     def put(self, key: str, data: bytes) -> None:
         self._memory.put(key, data, len(data))
         # A full disk costs speed, not the render.

@@ -47,10 +47,26 @@ def load_manifests(data: bytes, name: str) -> list[Manifest]:
     return [found for place, value in read_documents(data, name) for _, found in manifests_in(value, place)]
 
 
-def read_documents(data: bytes, name: str) -> list[Document]:
+def load_mappings(data: bytes, name: str) -> list[dict[str, Any]]:
+    """The documents of a file of settings or values, without the empty ones."""
+    documents = [document for document in read_documents(data, name) if document.value is not None]
+    for place, value in documents:
+        if not isinstance(value, dict):
+            raise SourceError(f"{place}: expected a mapping of keys to values")
+    return [document.value for document in documents]
+
+
+def load_mapping(data: bytes, name: str) -> dict[str, Any]:
+    first, *others = load_mappings(data, name) or [{}]
+    if others:
+        raise SourceError(f"{safe_message(name)}: expected one YAML document, found {len(others) + 1}")
+    return first
+
+
+def read_documents(data: bytes, name: str, limit: int = MAX_FILE_BYTES) -> list[Document]:
     name = safe_message(name)
-    if len(data) > MAX_FILE_BYTES:
-        raise SourceError(f"{name}: the file is larger than {MAX_FILE_BYTES // 10**6} MB")
+    if len(data) > limit:
+        raise SourceError(f"{name}: the file is larger than {limit // 10**6} MB")
     try:
         return [Document(f"{name}: line {line}", value) for line, value in _decode_and_parse(data)]
     except Unreadable as error:

@@ -62,13 +62,11 @@ BAD_FILES = [
     ("x.yaml", "data: {}\n---\n" + config_map("b"), "line 1: the object has no apiVersion"),
     ("x.yaml", "objects:\n- {apiVersion: v1, kind: Secret, metadata: {name: a}}", "no apiVersion"),
     ("x.json", '[{"apiVersion": "v1", "kind": "Secret", "metadata": {}}]', "found a list"),
-    ("x.yaml", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS, which is not supported"),
+    ("x.yaml", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "Git LFS"),
     ("x.yaml", "#" * 10_000_000, "larger than 10 MB"),
-    ("x.jsonnet", "{}", "Jsonnet is not supported"),
-    ("Chart.yaml", "apiVersion: v2\nname: x", "Helm sources are not supported"),
-    ("kustomization.yml", "resources: []", "Kustomize sources are not supported"),
-    (".argocd-source.yaml", "directory: {}", "overrides are not supported"),
-    (".argocd-source-app.yaml", "directory: {}", "overrides are not supported"),
+    (".argocd-source.yaml", "directory: {recurs: true}", "unsupported field: source.directory.recurs"),
+    (".argocd-source.yaml", "plugin: {}", "plugin sources are not supported"),
+    (".argocd-source-app.yaml", "directory: [", "line 2"),
 ]
 
 
@@ -93,17 +91,12 @@ def test_a_directory_block_turns_detection_off(repo, renderer):
     kustomization = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n"
     repo.commit({"a.yaml": config_map("a"), "kustomization.yaml": kustomization})
     assert renderer.names(repo.url, directory={"exclude": "kustomization.yaml"}) == ["a"]
-    with pytest.raises(SourceError, match="Kustomize is not supported"):
+    with pytest.raises(SourceError, match="a kustomization is among the plain files"):
         renderer.render(repo.url, directory=RECURSE)
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [{"helm": {}}, {"chart": "x"}, {"kustomize": {}}, {"plugin": {}}, {"repoURL": "oci://127.0.0.1/x"}],
-    ids=str,
-)
-def test_other_source_types_say_that_they_are_not_supported(tmp_path, renderer, fields):
-    source = source_of(f"file://{tmp_path}/absent", **fields)
+def test_plugins_say_that_they_are_not_supported(tmp_path, renderer):
+    source = source_of(f"file://{tmp_path}/absent", plugin={})
     with pytest.raises(SourceError, match="sources are not supported"):
         renderer.sources.resolve(source, CONTEXT, not_before=0)
     with pytest.raises(SourceError, match="sources are not supported"):

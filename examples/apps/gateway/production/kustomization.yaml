@@ -1,0 +1,5 @@
+resources:
+  - ../base
+replicas:
+  - name: gateway
+    count: 2

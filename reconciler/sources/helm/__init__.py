@@ -1,0 +1,1 @@
+"""Helm charts, through `helm template`."""

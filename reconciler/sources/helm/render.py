@@ -1,0 +1,93 @@
+"""Renders a chart with `helm template`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from reconciler.errors import SourceError
+from reconciler.model.objects import Manifest
+from reconciler.model.source import HelmOptions
+from reconciler.sources.helm import impurity
+from reconciler.sources.helm.chart import default_values, load_chart, refuse_schemas_that_read_files, with_dependencies
+from reconciler.sources.helm.parameters import integers_template, steps_of
+from reconciler.sources.helm.values import expanded, file_parameters, gather_values, url_schemes
+from reconciler.sources.hiding import failure, sensitive_values
+from reconciler.sources.inputs import OWN
+from reconciler.sources.job import Job, Plan
+from reconciler.sources.output import as_yaml, objects_printed
+from reconciler.sources.programs import Program
+from reconciler.sources.results import Rendered
+from reconciler.sources.workspace import ToolFailed, workspace
+
+
+def plan(job: Job) -> Plan:
+    job.require_enabled("helm")
+    options = expanded(job)
+    if options.version not in ("", "v3", "v4"):
+        raise SourceError(f"helm.version is {options.version!r}; it must be v3, v4 or empty")
+    helm = job.programs.find("helm")
+    arguments = _arguments(job, options)
+    # Two apps must never share a generated password, so the app is part of the key.
+    key = [helm.version, arguments, options.dump(), url_schemes(job), job.context.app_name]
+    return Plan(key, partial(_render, job, options, helm, arguments))
+
+
+def _arguments(job: Job, options: HelmOptions) -> list[str]:
+    version, apis = job.capabilities(options.kube_version, options.api_versions)
+    settings = {
+        "--namespace": options.namespace or job.context.namespace,
+        "--kube-version": version,
+    }
+    switches = {
+        "--include-crds": not options.skip_crds,
+        "--skip-tests": options.skip_tests,
+        "--skip-schema-validation": options.skip_schema_validation,
+    }
+    for each in options.file_parameters:
+        steps_of(each.name)
+    names = dict.fromkeys(each.name for each in options.file_parameters)
+    return [
+        "template",
+        "--values=values.yaml",
+        *(f"{flag}={text}" for flag, text in settings.items() if text),
+        *(f"--api-versions={api}" for api in apis),
+        *(flag for flag, wanted in switches.items() if wanted),
+        *(f"--set-file={name}=parameters/{index}" for index, name in enumerate(names)),
+        "--",
+        options.release_name or re.split("[/_]", job.context.app_name)[-1],
+        "./chart",
+    ]
+
+
+def _render(job: Job, options: HelmOptions, helm: Program, arguments: list[str]) -> Rendered:
+    values = gather_values(job, options, helm.major)
+    parameters = list(file_parameters(job, options).values())
+    chart = with_dependencies(
+        job.inputs, load_chart(job.inputs, job.path, OWN, packaged=bool(job.source.chart)), job.path
+    )
+    if not options.skip_schema_validation:
+        refuse_schemas_that_read_files(chart)
+    chart = impurity.with_sorted_keys(chart)
+    with workspace(job.seconds) as place:
+
+        def template(files: impurity.Chart) -> list[Manifest]:
+            place.write(files, "chart")
+            try:
+                return objects_printed(place.run("helm template", [helm.path, *arguments]), "helm template")
+            except ToolFailed as error:
+                raise failure("helm template", error, _secrets(options, values, parameters, chart)) from None
+            finally:
+                place.write({name: chart[name] for name in files}, "chart")
+
+        place.write({"values.yaml": as_yaml(values)} | {f"parameters/{n}": data for n, data in enumerate(parameters)})
+        place.write(chart | integers_template(values), "chart")
+        objects = template({})
+        texts = [*(text.encode() for text in sensitive_values(values, sensitive=True)), *parameters]
+        return Rendered(tuple(objects), ("Helm",), volatile=impurity.find_volatile(objects, chart, texts, template))
+
+
+def _secrets(options: HelmOptions, values: dict[str, Any], files: list[bytes], chart: impurity.Chart) -> Iterator[str]:
+    yield from (each.value for each in options.parameters if each.value not in ("true", "false", "null"))
+    yield from (data.decode(errors="replace") for data in files)
+    yield from sensitive_values([values, *default_values(chart)])

@@ -1,0 +1,72 @@
+"""What a renderer is given, and what it gives back."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from reconciler.errors import SourceError
+from reconciler.model.source import Source
+from reconciler.sources.context import RenderContext
+from reconciler.sources.files import Origin
+from reconciler.sources.inputs import Inputs
+from reconciler.sources.programs import Programs
+from reconciler.sources.results import Rendered
+from reconciler.sources.workspace import DEADLINE_SECONDS
+
+_VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\d-])|(\w+))", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    source: Source
+    revision: str
+    path: str  # The source's directory, with symlinks resolved. The root is "".
+    origin: Origin
+    context: RenderContext
+    inputs: Inputs
+    programs: Programs
+
+    @property
+    def seconds(self) -> float:
+        return self.context.settings.duration("timeout.render", DEADLINE_SECONDS) or DEADLINE_SECONDS
+
+    @property
+    def instance_name(self) -> str:
+        return self.context.app_name.replace("/", "_")
+
+    def require_enabled(self, tool: str) -> None:
+        """Reading a chart as plain files instead, as Argo CD does, could prune all that it deployed."""
+        if not self.context.settings.flag(f"{tool}.enable", default=True):
+            raise SourceError(f"this source needs {tool}, and argocd-cm sets {tool}.enable to false")
+
+    def expand(self, text: str) -> str:
+        """Fill in the build environment. As in Argo CD, `$$` is a dollar and an unknown name is nothing."""
+        if "$" not in text:
+            return text
+        values = {
+            "$": "$",
+            "ARGOCD_APP_NAME": self.instance_name,
+            "ARGOCD_APP_NAMESPACE": self.context.namespace,
+            "ARGOCD_APP_PROJECT_NAME": self.context.project,
+            "ARGOCD_APP_REVISION": self.revision,
+            "ARGOCD_APP_REVISION_SHORT": self.revision[:7],
+            "ARGOCD_APP_REVISION_SHORT_8": self.revision[:8],
+            "ARGOCD_APP_SOURCE_REPO_URL": re.sub(r"(?<=://)[^/]*:[^/]*@", "", self.source.repo_url),
+            "ARGOCD_APP_SOURCE_PATH": self.source.path,
+            "ARGOCD_APP_SOURCE_TARGET_REVISION": self.source.target_revision,
+        }
+        return _VARIABLE.sub(lambda found: values.get(found[1] or found[2] or found[3] or "", ""), text)
+
+    def capabilities(self, version: str, apis: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+        """The destination is asked only for what the spec leaves open."""
+        ask = self.context.capabilities
+        served_version, served_apis = ask() if ask and not (version and apis) else ("", ())
+        return version or served_version, tuple(apis) or served_apis
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`key` is all that the output depends on, apart from what `run` reads through `Job.inputs`."""
+
+    key: object
+    run: Callable[[], Rendered]

@@ -1,0 +1,1 @@
+"""Jsonnet files, evaluated in a child process."""

@@ -1,0 +1,60 @@
+"""Finds `helm` and `kustomize`, and knows their versions without running them each time."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from reconciler.errors import SourceError
+from reconciler.model.objects import digest
+from reconciler.sources.render_cache import RenderCache
+from reconciler.sources.workspace import DEADLINE_SECONDS, ToolFailed, workspace
+
+_HOW_TO_GET = {
+    "helm": "https://helm.sh/docs/intro/install/",
+    "kustomize": "https://kubectl.docs.kubernetes.io/installation/kustomize/",
+}
+
+
+class Program(NamedTuple):
+    path: str
+    version: str
+
+    @property
+    def major(self) -> int:
+        found = re.search(r"(\d+)\.\d+", self.version)
+        return int(found[1]) if found else 0
+
+
+class Programs:
+    def __init__(self, tools_dir: Path, cache: RenderCache) -> None:
+        self._tools_dir = tools_dir
+        self._cache = cache
+
+    def find(self, name: str, command: str = "") -> Program:
+        """`command` is a program that the settings name in place of the usual one."""
+        path = os.path.abspath(self._locate(name, command))
+        file = os.stat(path)
+        key = digest(["version", path, str(file.st_ino), file.st_size, file.st_mtime])
+        if (version := self._cache.get(key)) is None:
+            with workspace(DEADLINE_SECONDS) as place:
+                try:
+                    version = place.run(name, [path, "version"])
+                except ToolFailed as error:
+                    raise SourceError(f"`{name} version` failed: {error}") from None
+            self._cache.put(key, version)
+        return Program(path, version.decode(errors="replace").strip())
+
+    def _locate(self, name: str, command: str) -> str:
+        if found := shutil.which(command or name):
+            return found
+        if command not in ("", name):
+            raise SourceError(f"{command}, which argocd-cm names as {name}, is not a program on this machine")
+        for marker in sorted(self._tools_dir.glob("sandbox-*/.complete"), key=os.path.getmtime, reverse=True):
+            if found := shutil.which(marker.parent / "bin" / name):
+                return str(found)
+        raise SourceError(
+            f"{name} is not installed, or not on PATH. Get it from {_HOW_TO_GET[name]}, "
+            "or run `reconciler demo` once, which fetches it into the cache directory"
+        )

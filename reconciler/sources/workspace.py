@@ -1,0 +1,135 @@
+"""Runs a renderer on a private copy of its inputs, with a deadline, caps, and none of the worker's environment."""
+
+import os
+import re
+import resource
+import selectors
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from reconciler.errors import SourceError
+
+MAX_OUTPUT_BYTES = 50_000_000
+MAX_MEMORY_BYTES = 4 * 2**30
+DEADLINE_SECONDS = 90
+_KEPT_ERROR_BYTES = 65_536
+
+
+class ToolFailed(SourceError):
+    """Holds the tool's own words, which may quote a Secret until `hiding.failure` has been through them."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    seconds: float
+
+    def write(self, files: Mapping[str, bytes], directory: str = "") -> None:
+        for name, data in files.items():
+            path = os.path.normpath(self.root / directory / name)
+            if not path.startswith(f"{self.root}/"):
+                raise SourceError(f"{name} leaves the source")
+            try:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                Path(path).write_bytes(data)
+            except OSError as error:
+                raise SourceError(f"cannot copy {name} for rendering: {error.strerror}") from None
+
+    def run(self, name: str, argv: Sequence[str], reply: Callable[[bytes], bytes] | None = None) -> bytes:
+        """The program's output. With `reply`, each whole line of it is a request, answered on its standard input."""
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=self.root,
+                env=self._environment(),
+                stdin=subprocess.PIPE if reply else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise SourceError(f"cannot start {name}: {error}") from None
+        deadline = time.monotonic() + self.seconds
+        try:
+            self._confine(process.pid)
+            output, errors = _collect(name, process, deadline, reply)
+            process.wait(max(deadline - time.monotonic(), 0))
+        except (TimeoutError, subprocess.TimeoutExpired):
+            raise SourceError(f"{name} did not finish in {self.seconds:g}s") from None
+        finally:
+            _end(process)
+        if process.returncode:
+            words = re.sub(re.escape(str(self.root)) + "/?", "", errors.decode(errors="replace")).strip()
+            raise ToolFailed(words or f"it ended with status {process.returncode}")
+        return output
+
+    def _environment(self) -> dict[str, str]:
+        home = str(self.root / "home")
+        return {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": home,
+            "TMPDIR": home,
+            "TZ": "UTC",
+            # We fetch remote bases ourselves. One that we failed to recognise must fail, not bypass the project.
+            "GIT_ALLOW_PROTOCOL": "none",
+        }
+
+    def _confine(self, pid: int) -> None:
+        """The limit on CPU time ends a renderer whose worker was killed. Only Linux has `prlimit`."""
+        with suppress(AttributeError, OSError, ValueError):
+            cpu = int(self.seconds + 1) * (os.cpu_count() or 1)
+            resource.prlimit(pid, resource.RLIMIT_CPU, (cpu, cpu))
+            resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+            resource.prlimit(pid, resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+
+
+@contextmanager
+def workspace(seconds: float) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="reconciler-render-", ignore_cleanup_errors=True) as directory:
+        root = Path(directory).resolve()
+        (root / "home").mkdir()
+        yield Workspace(root, seconds)
+
+
+def _collect(
+    name: str, process: "subprocess.Popen[bytes]", deadline: float, reply: Callable[[bytes], bytes] | None
+) -> tuple[bytes, bytes]:
+    assert process.stdout and process.stderr
+    output, errors = bytearray(), bytearray()
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ, output)
+        selector.register(process.stderr, selectors.EVENT_READ, errors)
+        while selector.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            for key, _ in selector.select(left):
+                if not (chunk := os.read(key.fd, 1 << 20)):
+                    selector.unregister(key.fileobj)
+                key.data.extend(chunk)
+            del errors[:-_KEPT_ERROR_BYTES]
+            if len(output) > MAX_OUTPUT_BYTES:
+                raise SourceError(f"{name} wrote more than {MAX_OUTPUT_BYTES // 10**6} MB")
+            if reply and process.stdin and output.endswith(b"\n"):
+                answer = reply(bytes(output))
+                output.clear()
+                with suppress(BrokenPipeError):
+                    process.stdin.write(answer)
+                    process.stdin.flush()
+    return bytes(output), bytes(errors)
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    for pipe in (process.stdin, process.stdout, process.stderr):
+        if pipe:
+            with suppress(OSError):
+                pipe.close()
