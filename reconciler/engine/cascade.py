@@ -60,7 +60,8 @@ def spec_for_deletion(app: Application) -> Spec:
 
 def cascade(writer: Writer, record: Record) -> Waiting | None:
     """Take the deletion as far as it goes. None means that it is done, and all our finalizers are spent."""
-    writer.live.load_from_cluster(record.inventory_versions)
+    reachable = record.inventory_versions.items()
+    writer.live.load_from_cluster({key: v for key, v in reachable if not writer.scope.cluster.out_of_reach(key)})
     deletion = _Deletion(writer, record)
     waiting = (
         deletion.approval()

@@ -104,7 +104,7 @@ def prepare(
     notes: Sequence[str] = (),
 ) -> Desired:
     scopes = {
-        _defined_kind(manifest): (manifest.get("spec") or {}).get("scope") != "Cluster"
+        _defined_kind(manifest): manifest["spec"].get("scope") != "Cluster"
         for manifest in rendered
         if ObjectKey.of(manifest).is_crd
     }

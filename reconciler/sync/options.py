@@ -10,9 +10,9 @@ Options = Mapping[str, str]
 # `ServerSideApply` and `ClientSideApplyMigration` are accepted and change nothing.
 KNOWN = frozenset(
     """
-    ApplyOutOfSyncOnly ClientSideApplyMigration CreateNamespace Delete FailOnSharedResource Force Prune PruneLast
-    PrunePropagationPolicy Replace RespectIgnoreDifferences ServerSideApply SkipDryRunOnMissingResource StrictDrift
-    Validate
+    ApplyOutOfSyncOnly AutoRollback ClientSideApplyMigration CreateNamespace Delete FailOnSharedResource Force Prune
+    PruneLast PrunePropagationPolicy Replace RespectIgnoreDifferences
+    SelfHeal ServerSideApply SkipDryRunOnMissingResource StrictDrift Validate
     """.split()  # noqa: SIM905
 )
 _HOLD_DATA = (("", "PersistentVolume"), ("", "PersistentVolumeClaim"))
