@@ -1,0 +1,152 @@
+# docs/deploying.md explains these, with examples.
+
+image:
+  # No image is published: build the Dockerfile and push it to your registry.
+  repository: gitops-reconciler
+  tag: "" # The chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+fullnameOverride: ""
+
+# Where Applications, projects, argocd-cm and Secrets are. Empty means the release's namespace.
+controlNamespace: ""
+# Further namespaces whose Applications are handled, as names or globs.
+applicationNamespaces: []
+logLevel: info
+# For every role but Redis, such as HTTPS_PROXY.
+extraEnv: []
+
+# Each is created only where it is missing, and kept on uninstall.
+crds:
+  install: true
+defaultProject:
+  create: true
+
+# For a release that runs outside the control cluster: a Secret whose key `kubeconfig` leads there.
+# Such a release creates no CRDs, project or RBAC.
+controlKubeconfig:
+  existingSecret: ""
+
+rbac:
+  create: true
+  # What workers may deploy to this cluster. Watchers may read the same. With no rules, only other clusters are served.
+  deploy:
+    rules:
+      - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
+    # Empty grants the rules across the cluster.
+    namespaces: []
+
+# Every role also takes nodeSelector, tolerations, affinity, topologySpreadConstraints, priorityClassName,
+# podAnnotations, podLabels, extraArgs, extraEnv, extraVolumes, extraVolumeMounts and serviceAccountAnnotations.
+worker:
+  enabled: true
+  replicas: 2
+  concurrency: 8
+  cacheSize: 10Gi
+  terminationGracePeriodSeconds: 120
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  autoscaling:
+    mode: none # Or `queue`, which needs KEDA, or `cpu`.
+    minReplicas: 2
+    maxReplicas: 10
+    queueLength: 20 # Waiting tasks for each worker
+    cpuUtilization: 75
+
+beat:
+  enabled: true
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+watcher:
+  enabled: true
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+webhook:
+  enabled: true
+  replicas: 1
+  # Secrets that argocd-secret's webhook keys refer to, as $name:key.
+  referencedSecrets: []
+  resources:
+    requests: {cpu: 25m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  service: {type: ClusterIP, port: 80}
+  ingress: {enabled: false, className: "", host: "", tlsSecret: "", annotations: {}}
+
+flower:
+  enabled: true
+  auth:
+    username: admin
+    # A Secret with the key `password`. Empty generates one.
+    existingSecret: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  service: {type: ClusterIP, port: 5555}
+  ingress: {enabled: false, className: "", host: "", tlsSecret: "", annotations: {}}
+
+# Workers and a watcher for the clusters pinned to each pool. They take the settings above, with these merged in.
+#   eu:
+#     worker: {replicas: 4, nodeSelector: {region: eu}}
+#     watcher: {nodeSelector: {region: eu}}
+pools: {}
+
+redis:
+  # A Secret that holds the password. Empty generates one for the bundled Redis, and means none for an external one.
+  existingSecret: ""
+  passwordKey: password
+  # Naming a host or Sentinels replaces the bundled Redis.
+  external:
+    host: ""
+    port: 6379
+    db: 0
+    username: ""
+    sentinel:
+      addresses: [] # host:port
+      masterName: mymaster
+      passwordKey: "" # The key in existingSecret, if the Sentinels ask for a password
+    tls:
+      enabled: false
+      caSecret: "" # A Secret with ca.crt. Empty trusts the public authorities.
+      clientSecret: "" # A Secret with tls.crt and tls.key
+  bundled:
+    image: redis:8-alpine
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {memory: 1Gi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: true
+  # Lists of NetworkPolicy peers. An empty one admits any source.
+  metricsFrom: [{namespaceSelector: {}}]
+  flowerFrom: [{namespaceSelector: {}}]
+  webhookFrom: []
+  # Who may reach the bundled Redis beside this release's pods, such as the pods that run your scripts.
+  extraRedisFrom: []
+  kedaNamespace: keda
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
