@@ -15,7 +15,9 @@ from celery import signals
 from reconciler.errors import InputError, ReconcilerError
 from reconciler.model.objects import Manifest
 from reconciler.model.selectors import parse_selector, selects
+from reconciler.model.times import format_time
 from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.deliveries import Deliveries, Delivery
 
 if TYPE_CHECKING:
     from reconciler.engine.services import Services
@@ -104,11 +106,20 @@ class Notifier:
         name = letter_id.partition("/")[2]
         if not name:  # One letter for each receiver, so that each is retried on its own.
             self._outbox.put((f"{letter_id}/{each.name}", notice) for each in receivers.values() if each.wants(notice))
-        elif name in receivers and (problem := self._post(receivers[name], notice)):
-            log.warning(
-                "a notification was not delivered", receiver=name, app=notice["app"], problem=problem, tries=tries
-            )
-            if tries < MOST_TRIES:
+        elif name in receivers:
+            problem = self._post(receivers[name], notice)
+            state = "delivered" if not problem else "retrying" if tries < MOST_TRIES else "given up"
+            facts = {
+                "app": notice["app"],
+                "event": notice["event"],
+                "receiver": name,
+                "state": state,
+                "problem": problem,
+            }
+            Deliveries(self._services.store.redis).add(Delivery(id=letter_id, at=format_time(time.time()), **facts))
+            if problem:
+                log.warning("a notification was not delivered", app=notice["app"], receiver=name, problem=problem)
+            if state == "retrying":
                 self._outbox.retry(letter_id, min(2.0**tries, 300))
                 return
         self._outbox.done(letter_id)

@@ -35,7 +35,9 @@ class Memory:
         """What is known of the app's objects, if it still holds."""
         self.is_hard_check |= 0 < self.memo.hard_due <= self._work.began_at and polling_is_on(scope.settings)
         settings = {key: value for key, value in scope.settings.data.items() if key != FLEET_PAUSE}
-        basis = digest([scope.cluster.server, settings])[:16]
+        basis = digest([scope.cluster.server, settings, [rule.dump() for rule in scope.spec.ignore_differences]])[:16]
+        if self.memo.basis != basis:
+            self.streaks.clear()  # A new ignore rule may have ended a fight.
         if self.is_hard_check or self.memo.basis != basis:
             self.update(basis=basis, objects={})
         return self.memo.objects

@@ -112,7 +112,7 @@ class Reconcile:
         scope = services.scopes.open(app, self._not_before, spec)
         remembered = self._memory.recall(scope)
         watching = Watching(services.store, scope, self._work)
-        confirmed = watching.confirmed(record.inventory) if remembered else {}
+        confirmed = {} if self._memory.is_hard_check else watching.confirmed(record.inventory)
         live = LiveState(scope.cluster.api, scope.settings, remembered, confirmed)
         writer = Writer(scope, live, services.claims, record.check_lease, self._not_before)
         gates = Gates(app, scope, self._clock())
@@ -226,7 +226,9 @@ class Reconcile:
                     self._compare_again(opened)
         if self._found:
             self._raised += findings.warnings(self._found, writer)
-            self._raised += orphan_warnings(self._services.scopes, writer.scope, self._memory.search_not_before)
+            self._raised += orphan_warnings(
+                self._services.scopes, writer.scope, self._memory.search_not_before, record.inventory
+            )
             if not record.running:
                 opened.autopilot.settle(self._found)
                 self._raised += opened.autopilot.raised

@@ -18,7 +18,7 @@ from reconciler.model.reports import (
     SourceReport,
     StepReport,
 )
-from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Spec
+from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Spec, parse_options
 from reconciler.model.status import Initiator, OperationState, ResourceStatus, Status
 
 SUMMARY_CONDITIONS = 5
@@ -45,6 +45,7 @@ def summarize(
         name, server = name or IN_CLUSTER_NAME, server or IN_CLUSTER_SERVER
     revisions = status.sync.all_revisions if status.sync else ()
     policy = spec.automated if spec else None
+    options = parse_options(spec.sync_policy.sync_options) if spec else {}
     return AppSummary(
         name=app.name,
         project=raw.get("project") or "default",
@@ -69,7 +70,9 @@ def summarize(
             if source
         ),
         automated=policy is not None,
-        self_heal=bool(policy and policy.self_heal),
+        self_heal=bool(policy and policy.self_heal) or options.get("SelfHeal") == "true",
+        auto_rollback=options.get("AutoRollback") == "true",
+        strict_drift=options.get("StrictDrift") == "true",
         prune=bool(policy and policy.prune),
         deleting=bool(app.deleted_at),
         conditions=_conditions(status, SUMMARY_CONDITIONS, 500),

@@ -75,7 +75,7 @@ class Standing(Model):
 
 class Memo(Model):
     uid: str = ""
-    # Objects were judged under these settings, on this cluster.
+    # Objects were judged under these settings and ignore rules, on this cluster.
     basis: str = ""
     objects: dict[str, Seen] = Field(default_factory=dict)
     streaks: dict[str, Streak] = Field(default_factory=dict)

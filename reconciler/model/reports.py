@@ -70,6 +70,8 @@ class AppSummary(Report):
     automated: bool = False
     self_heal: bool = False
     prune: bool = False
+    auto_rollback: bool = False
+    strict_drift: bool = False
     deleting: bool = False
     conditions: tuple[ConditionReport, ...] = ()
     operation: OperationReport | None = None

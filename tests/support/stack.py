@@ -76,6 +76,12 @@ class Stack:
     def logs(self):
         return "\n".join(process.log.read_text() for process in self.processes)
 
+    def client_with_credentials(self, monkeypatch):
+        """A Client that, unlike `client`, has a kubeconfig."""
+        for name in ("KUBECONFIG", "RECONCILER_NAMESPACE"):
+            monkeypatch.setenv(name, self.env[name])
+        return Client(self.redis_server.url, user="tester")
+
     def redis_contents(self):
         """Every key and value, as one text."""
         commands = {

@@ -80,8 +80,8 @@ def _row(app: "AppSummary") -> Row:
 
 
 def _policy(app: "AppSummary", separator: str) -> str:
-    switches = {"auto": True, "heal": app.self_heal, "prune": app.prune}
-    return separator.join(word for word, on in switches.items() if on) if app.automated else "manual"
+    switches = {"heal": app.self_heal, "prune": app.prune, "strict": app.strict_drift, "rollback": app.auto_rollback}
+    return separator.join(["auto" if app.automated else "manual", *(word for word, on in switches.items() if on)])
 
 
 def _attention(app: "AppSummary") -> str:

@@ -1,0 +1,191 @@
+"""Retrying, ending and undoing syncs."""
+
+import json
+
+import pytest
+
+from tests.support.manifests import config_map, hook, job, sync_options, wave
+from tests.support.waiting import wait_until
+
+QUICK = {"duration": "1s", "factor": 1}
+STUCK = [job("slow", outcome="pending", annotations=wave(0)), config_map("after", annotations=wave(1))]
+
+
+def pod(name, image):
+    spec = {"containers": [{"name": "main", "image": image}]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def is_waiting(app, text="waiting for"):
+    return wait_until(lambda: text in app.operation.get("message", ""), what=f"a sync {text}")
+
+
+def test_a_failed_hook_is_retried_up_to_the_limit_and_then_left(stack, repo):
+    repo.commit({"app/all.yaml": [job("migrate", "fail:1", annotations=hook("PreSync")), config_map("a")]})
+    app = stack.add_app(repo, automated={"selfHeal": True}, syncPolicy={"retry": {"limit": 1, "backoff": QUICK}})
+
+    wait_until(lambda: app.operation.get("phase") == "Failed")
+    app.refresh()
+
+    assert (app.operation["phase"], app.operation["retryCount"], app.value("a")) == ("Failed", 1, None)
+    assert "migrate" in app.conditions("SyncError")
+    deletions = [entry for entry in app.writes() if entry == ("delete", "jobs", "migrate")]
+    assert len(deletions) == 1  # The first attempt's, to make way for the second.
+
+    repo.commit({"app/all.yaml": [job("migrate", annotations=hook("PreSync")), config_map("a")]})
+    app.refresh()
+    app.wait()
+
+
+def test_terminate_deletes_the_running_hook_and_is_not_undone(stack, repo):
+    repo.commit({"app/all.yaml": [job("migrate", outcome="pending", annotations=hook("PreSync")), config_map("a")]})
+    app = stack.add_app(repo, automated={})
+    is_waiting(app)
+
+    done = stack.cli("app", "terminate", app.name)
+
+    assert (done.returncode, "terminated on request" in done.stdout) == (0, True), done.stderr
+    wait_until(lambda: app.live("Job", "migrate") is None)
+    app.refresh()
+    assert (app.operation["phase"], app.value("a")) == ("Failed", None)
+
+
+def test_a_sync_is_terminated_by_writing_its_phase(stack, repo):
+    repo.commit({"app/all.yaml": STUCK})
+    app = stack.add_app(repo)
+    pending = stack.client.sync(app.name)
+    is_waiting(app)
+
+    app.patch({"status": {"operationState": {"phase": "Terminating"}}})
+
+    assert (pending.wait(60).phase, app.value("after")) == ("Failed", None)
+
+
+def test_a_newer_commit_replaces_a_waiting_automatic_sync_and_a_request_waits_its_turn(stack, repo):
+    repo.commit({"app/all.yaml": STUCK})
+    app = stack.add_app(repo, automated={"prune": True})
+    is_waiting(app)
+    queued = stack.client.sync(app.name, prune=True)
+    app.refresh()
+    assert app.operation["operation"]["initiatedBy"] == {"automated": True}
+
+    fix = repo.commit({"app/all.yaml": config_map("after", "fixed")})
+    app.refresh()
+
+    assert (queued.wait(60).revision, app.value("after")) == (fix, "fixed")
+    assert [entry["revision"] for entry in app.wait()["history"]] == [fix]
+
+
+def test_drift_heals_while_a_sync_waits(stack, repo):
+    repo.commit({"app/a.yaml": config_map("a")})
+    app = stack.add_app(repo, automated={"selfHeal": True})
+    app.wait()
+    repo.commit({"app/stuck.yaml": STUCK})
+    app.refresh()
+    is_waiting(app)
+
+    app.edit("ConfigMap", "a", {"data": {"value": "by hand"}})
+    app.refresh()
+
+    assert (app.value("a"), app.value("after"), app.operation["phase"]) == ("one", None, "Running")
+    stack.client.terminate(app.name).wait(60)
+
+
+@pytest.mark.parametrize("ending", ["commit", "resume"])
+def test_a_rollback_holds_with_auto_sync_on(stack, repo, ending):
+    first = repo.commit({"app/a.yaml": config_map("a", "good"), "app/old.yaml": config_map("old")})
+    app = stack.add_app(repo, automated={"selfHeal": True, "prune": True})
+    app.wait()
+    second = repo.commit({"app/a.yaml": config_map("a", "bad"), "app/old.yaml": None})
+    app.refresh()
+    app.wait()
+    history = json.loads(stack.cli("app", "history", app.name, "-o", "json").stdout)
+    assert [(entry["id"], entry["revision"]) for entry in history] == [(0, first), (1, second)]
+
+    done = stack.cli("app", "rollback", app.name, *(["0"] if ending == "commit" else []))
+    assert done.returncode == 0, done.stderr
+    repo.commit({"elsewhere.txt": "no concern of this app"})
+    app.edit("ConfigMap", "a", {"data": {"value": "bad"}})
+    assert f"rolled it back to {first[:12]}" in app.refresh().message
+    assert (app.value("a"), app.value("old")) == ("good", "one")
+
+    if ending == "commit":
+        repo.commit({"app/a.yaml": config_map("a", "fixed")})
+        app.refresh()
+    else:
+        assert stack.cli("app", "resume", app.name).returncode == 0
+    app.wait()
+    assert (app.value("a"), app.value("old")) == ("fixed" if ending == "commit" else "bad", None)
+
+
+def test_history_is_bounded_and_an_unknown_entry_is_refused(stack, repo):
+    repo.commit({"app/a.yaml": config_map("a")})
+    app = stack.add_app(repo, revisionHistoryLimit=2)
+    for _ in range(3):
+        app.sync()
+    app.sync(dry_run=True)
+    assert [(entry["id"], entry["initiatedBy"]) for entry in app.status["history"]] == [
+        (number, {"username": "tester"}) for number in (1, 2)
+    ]
+    done = stack.cli("app", "rollback", app.name, "0")
+    assert (done.returncode, "it has: 1, 2" in done.stderr) == (2, True)
+
+
+def test_a_sync_is_refused_if_the_app_has_moved_on_since_its_diff(stack, repo):
+    shown = repo.commit({"app/a.yaml": config_map("a")})
+    app = stack.add_app(repo)
+    repo.commit({"app/a.yaml": config_map("a", "unseen")})
+    assert "moved on" in app.sync(expect_revision=shown).message
+    assert app.value("a") is None
+
+
+def test_approve_confirms_a_prune_that_waits_within_a_sync(stack, repo):
+    repo.commit(
+        {"app/a.yaml": config_map("a"), "app/b.yaml": config_map("b", annotations=sync_options("Prune=confirm"))}
+    )
+    app = stack.add_app(repo, automated={"prune": True})
+    app.wait()
+    repo.commit({"app/b.yaml": None})
+    app.refresh()
+    assert "ConfigMap" in app.conditions("ApprovalNeeded") and app.value("b")
+
+    done = stack.cli("app", "approve", app.name)
+
+    assert (done.returncode, f"{app.namespace}/b" in done.stderr) == (0, True), done.stderr
+    app.wait()
+    assert app.value("b") is None and not app.conditions()
+
+
+def test_a_revision_that_turns_degraded_is_rolled_back_and_not_tried_again(stack, repo):
+    good = repo.commit({"app/all.yaml": [config_map("a", "good"), pod("v1", "web:1")]})
+    app = stack.add_app(repo, automated={"prune": True, "selfHeal": True}, options=["AutoRollback=true"])
+    app.wait("Synced", "Healthy")
+
+    bad = repo.commit({"app/all.yaml": [config_map("a", "bad"), pod("v1", "web:1"), pod("v2", "crash:2")]})
+    app.refresh()
+
+    wait_until(lambda: len(app.status["history"]) == 3 and app.live("Pod", "v2") is None)
+    assert "rolled back automatically: it turned Degraded" in app.refresh().message
+    assert [entry["revision"] for entry in app.status["history"]] == [good, bad, good]
+    assert app.value("a") == "good" and "Held:" in stack.cli("app", "get", app.name).stdout
+
+
+def test_the_deadline_ends_a_stuck_sync_and_rolls_back_where_asked(new_stack, repo):
+    stack = new_stack(settings={"timeout.sync": "4s"}).start_roles()
+    repo.commit({f"{path}/a.yaml": config_map("a", "good") for path in ("plain", "guarded", "single")})
+    plain = stack.add_app(repo, "plain", automated={})
+    guarded, single = (
+        stack.add_app(repo, path, automated={"prune": True}, options=["AutoRollback=true"])
+        for path in ("guarded", "single")
+    )
+    for app in (plain, guarded, single):
+        app.wait("Synced", "Healthy")
+
+    bad = config_map("a", "bad")
+    repo.commit({"plain/a.yaml": [bad, *STUCK], "guarded/a.yaml": [bad, *STUCK], "single/a.yaml": [bad, STUCK[0]]})
+    plain.refresh()
+
+    wait_until(lambda: "the deadline of 4s passed" in plain.conditions("SyncError"))
+    assert (plain.operation["phase"], plain.value("a")) == ("Failed", "bad")
+    for app in (guarded, single):
+        wait_until(lambda app=app: "automatically" in stack.client.get(app.name).held and app.value("a") == "good")
