@@ -25,6 +25,7 @@ from reconciler.diff.fields import (
 )
 from reconciler.diff.ignored import Ignored, JqPaths, find_ignored
 from reconciler.diff.normalize import LAST_APPLIED, normalize
+from reconciler.diff.own_state import state_paths
 from reconciler.diff.paths import marks_at, marks_of, same, value_at, without
 from reconciler.diff.rules import Handling
 from reconciler.errors import InputError
@@ -107,8 +108,9 @@ class Plan:
         held = others | parents_of(others)
         parents = parents_of(by_hand)
         found: set[Member] = set()
+        state = {tuple(f"f:{step}" for step in path) for path in state_paths(self.live)}
         for member, path in sorted(locate_all(by_hand - held - self.owned, self.live).items()):
-            if member[0] == "f:status" or is_item_key(member) or within(member, found):
+            if member[0] == "f:status" or is_item_key(member) or within(member, found) or within(member, state):
                 continue
             container = member[-1] in _OPEN_MAPS or (member in parents and isinstance(value_at(self.live, path), list))
             marks = marks_at(self.ignored.in_live, path)

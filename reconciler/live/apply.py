@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import ApiError, Conflict, Invalid, NotFound
+from reconciler.diff.own_state import holds_state, with_state
 from reconciler.diff.plan import Plan, plan_for
 from reconciler.diff.rules import Handling
 from reconciler.live.jq_pool import jq_paths
@@ -82,7 +83,7 @@ class _Writer:
         try:
             if self.handling.replace and not self.replaced:
                 self.guard(live)
-                live = self.cluster.replace(_pinned(plan.whole, live), validate=self.handling.validate)
+                live = self._replace(plan)
                 self.replaced = True
                 plan = self._plan(live)  # The apply that follows records which fields are Git's.
             return self._update(plan)
@@ -98,9 +99,7 @@ class _Writer:
         if not (self.handling.replace and self._may_recreate()):
             try:
                 if self.handling.replace:
-                    return self.cluster.replace(
-                        _pinned(plan.whole, live), dry_run=True, validate=self.handling.validate
-                    )
+                    return self._replace(plan, dry_run=True)
                 return predict(self.cluster, plan)
             except Invalid as refusal:
                 if not self._cured_by_recreating(refusal, live):
@@ -121,6 +120,10 @@ class _Writer:
             return self.cluster.create(body, dry_run=dry_run, validate=self.handling.validate)
         body = with_metadata(body, resourceVersion=CREATE_ONLY)
         return send_apply(self.cluster, body, self.handling, dry_run=dry_run, before=check)
+
+    def _replace(self, plan: Plan, *, dry_run: bool = False) -> Manifest:
+        body = _pinned(with_state(plan.whole, plan.live), plan.live)
+        return self.cluster.replace(body, dry_run=dry_run, validate=self.handling.validate)
 
     def _update(self, plan: Plan) -> Manifest:
         if not plan.entries:  # The server names the owners of an untracked object only at its first apply.
@@ -147,9 +150,9 @@ class _Writer:
         return self.cluster.patch(ObjectKey.of(plan.live), patch, version=version_of(self.desired))
 
     def _may_recreate(self) -> bool:
-        """Deleting a CRD or a Namespace would delete everything in it."""
+        """Deleting a CRD, a Namespace or an Application would delete everything in it."""
         key = ObjectKey.of(self.desired)
-        return self.handling.force and not key.is_crd and key[:2] != ("", "Namespace")
+        return self.handling.force and not key.is_crd and key[:2] != ("", "Namespace") and not holds_state(key)
 
     def _cured_by_recreating(self, refusal: Invalid, live: Manifest) -> bool:
         return self._may_recreate() and refusal.status == 422 and not _overtaken(refusal, live)

@@ -1,6 +1,7 @@
 """The order of a sync: phases, waves and hooks."""
 
 import re
+from pathlib import Path
 
 from tests.support.hooks import (
     created,
@@ -285,3 +286,12 @@ def test_a_sync_resumes_after_kill_9_and_no_hook_runs_twice(new_stack, repo):
     names = created(app)
     assert len(names) == len(set(names)) == len(manifests)
     assert (finished(app)["phase"], len(app.status["history"])) == ("Succeeded", 1)
+
+
+def test_the_example_migrates_and_then_takes_its_two_waves(stack, repo):
+    files = (Path(__file__).parents[2] / "examples/apps/orders").iterdir()
+    repo.commit({f"app/{file.name}": re.sub(r'seconds: "\d"', 'seconds: "0"', file.read_text()) for file in files})
+    app = stack.add_app(repo, automated={})
+
+    app.wait("Synced", "Healthy")
+    assert created(app) == ["migrate", "cache", "cache", "api", "api"]
