@@ -74,6 +74,7 @@ def _only_marks_differ(plan: Plan, after: Manifest) -> bool:
     """A mark in the other form excuses a mark that is absent or spare, never one with another value."""
     live, desired, label = plan.ignored.live, plan.ignored.desired, plan.handling.tracking_label
     excused: list[FieldPath] = []
+    overwritten: FieldPath = ()
     if label:
         wanted, found = (annotations_of(side).get(TRACKING_ID, "").partition(":")[0] for side in (desired, live))
         app = wanted or labels_of(desired).get(label, "")
@@ -83,7 +84,12 @@ def _only_marks_differ(plan: Plan, after: Manifest) -> bool:
                 excused += [("metadata", "annotations", name) for name in (TRACKING_ID, INSTALLATION_ID)]
             if labelled or not wanted:
                 excused.append(("metadata", "labels", label))
-    return all(d.in_before in excused and ABSENT in (d.before, d.after) for d in differences(live, after))
+            if labelled and not found:  # Tracking by label wrote the app's name over a chart's own value.
+                overwritten = ("metadata", "labels", label)
+    return all(
+        d.in_before == overwritten or (d.in_before in excused and ABSENT in (d.before, d.after))
+        for d in differences(live, after)
+    )
 
 
 def _change(

@@ -26,6 +26,7 @@ from reconciler.model.migration import Action, AppComparison, AppVerdict, Disagr
 from reconciler.model.objects import ObjectKey
 from reconciler.model.redact import safe_message
 from reconciler.model.status import ResourceStatus
+from reconciler.model.tracking import TRACKING_ID
 from reconciler.model.verdicts import SyncState
 from reconciler.sync.decide import Facts, decide
 from reconciler.sync.desired import Desired
@@ -137,7 +138,11 @@ class _Rehearsal:
         if self.writer.live.seen.get(key) is None:
             return "it is not in the cluster"
         if verdict := found.differing.get(key):
-            return verdict.refused or several([f"{change.path} differs" for change in verdict.changes])
+            paths = [change.path for change in verdict.changes]
+            # A write would also bring the tracking marks up to date, which is not why it differs.
+            marks_at = tuple(name.replace("/", "~1") for name in (TRACKING_ID, self.scope.settings.tracking.label_key))
+            causes = [path for path in paths if not path.endswith(marks_at)] or paths
+            return verdict.refused or several([f"{path} differs" for path in causes])
         if key in found.verdicts:
             return "applying it would change nothing"
         return "it is not in Git" if key in found.extraneous else "it is not in Git, and nothing proves it the app's"
