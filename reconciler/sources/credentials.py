@@ -12,6 +12,7 @@ from reconciler.model.redact import safe_message
 from reconciler.model.urls import normal_url
 from reconciler.sources.context import RenderContext
 from reconciler.sources.fetch.access import Access, Credentials, GitHubApp
+from reconciler.sources.fetch.helm_logins import saved_repository
 from reconciler.sources.storage import Lru
 
 __all__ = ["Access", "access_for", "anonymous_access", "named_repository", "require_permitted"]
@@ -111,6 +112,8 @@ def named_repository(url: str, context: RenderContext) -> str:
     if not (match := re.fullmatch(r"(?:@|alias:)(.*)", url)):
         return url
     catalogue = _catalogue(context)
+    if catalogue is None and (saved := saved_repository(match[1])):
+        return saved
     for project in (context.project, ""):
         for secret in catalogue.secrets if catalogue else ():
             if secret.type == "repository" and secret.project == project and secret.values.get("name") == match[1]:

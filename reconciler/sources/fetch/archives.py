@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from reconciler.errors import SourceError
 
@@ -22,7 +22,7 @@ def unpack(archive: Path, target: Path, limit: int, *, inside_one_folder: bool =
     with archive.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
-            with tarfile.open(fileobj=_Capped(stream, limit), mode="r:") as tar:
+            with tarfile.open(fileobj=_Capped(stream, limit), mode="r:", tarinfo=_StrictMember) as tar:
                 links = _write_files(tar, target, limit, int(inside_one_folder))
                 # Reading on to the end makes gzip check that nothing is missing.
                 while tar.fileobj.read(_MAX_READ):
@@ -32,6 +32,20 @@ def unpack(archive: Path, target: Path, limit: int, *, inside_one_folder: bool =
             raise SourceError("the archive is damaged, or is not a tar file") from None
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
             raise SourceError("the archive uses one name for a file, a link or a directory at once") from None
+
+
+class _StrictMember(tarfile.TarInfo):
+    """tarfile takes a bad header for the archive's end, and the files after it would be pruned."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        start = archive.fileobj.tell()
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError" or archive.fileobj.tell() == start:
+                raise
+            raise EOFError from None
 
 
 class _Capped(io.RawIOBase):

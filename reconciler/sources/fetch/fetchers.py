@@ -13,6 +13,7 @@ from reconciler.sources import semver
 from reconciler.sources.context import RenderContext
 from reconciler.sources.credentials import Access, access_for, anonymous_access, named_repository, require_permitted
 from reconciler.sources.fetch.access import origin, split_login
+from reconciler.sources.fetch.helm_logins import with_registry_login, with_repository_login
 from reconciler.sources.fetch.helm_repository import HelmRepository
 from reconciler.sources.fetch.http import Http, Request
 from reconciler.sources.fetch.registry import DIGEST, TAG, Registry, api_url
@@ -151,10 +152,10 @@ class Fetchers:
             require_permitted(url, context)
             if not _CHART_NAME.fullmatch(chart):
                 raise SourceError(f"{chart[:100]!r} is not a chart's name")
-            scheme, _, name = url.rpartition("://")
+            scheme, name = _split_scheme(url)
             access = access_for(url if scheme else f"oci://{url}", context)
-            if scheme.lower() in ("", "oci") or access.enable_oci:
-                yield self._registry(f"{name.rstrip('/')}/{chart}", access)
+            if scheme in ("", "oci") or access.enable_oci:
+                yield self._registry(f"oci://{name.rstrip('/')}/{chart}", access)
             else:
                 yield self._helm_repository(url, access)
 
@@ -168,7 +169,7 @@ class Fetchers:
     def _helm_repository(self, url: str, access: Access) -> tuple[HelmRepository, str]:
         address, userinfo = split_login(url.rstrip("/"))
         origin(address)
-        access = access.with_login(userinfo)
+        access = with_repository_login(access.with_login(userinfo), address)
         key, directory = self._listing(address, access)
         repository = self._helm.get((address, access)) or self._helm.setdefault(
             (address, access), HelmRepository(Http(access=access, home=address, timeout=self._timeout), directory)
@@ -176,7 +177,8 @@ class Fetchers:
         return repository, key
 
     def _registry(self, url: str, access: Access) -> tuple[Registry, str]:
-        name = url.rpartition("://")[2].rstrip("/")
+        name = _split_scheme(url)[1].rstrip("/")
+        access = with_registry_login(access, name.partition("/")[0])
         http = Http(access=access, home=api_url(name, plain_http=access.plain_http), timeout=self._timeout)
         key, directory = self._listing(f"oci://{name}", access)
         return self._registries.setdefault((name, access), Registry(name, http, directory)), key
@@ -206,11 +208,16 @@ def _tag(tag: str) -> str:
     return tag
 
 
+def _split_scheme(url: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(\w+)://(.*)", url)
+    return (match[1].lower(), match[2]) if match else ("", url)
+
+
 def _key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def _shown(url: str) -> str:
     """Without a query, and without anything before an `@`, where even a malformed URL keeps its password."""
-    scheme, separator, rest = url.partition("?")[0].rpartition("://")
-    return scheme + separator + rest.rpartition("@")[2][:500]
+    scheme, rest = _split_scheme(url.partition("?")[0])
+    return (scheme and f"{scheme}://") + rest.rpartition("@")[2][:500]
