@@ -72,7 +72,7 @@ class Index:
                 return
             before = entry.shape
             if change == "DELETED":
-                self._set_absent(key.id, entry, manifest["metadata"]["resourceVersion"])
+                self._set_absent(key.id, entry, _version(manifest))
             else:
                 self._set_present(key, entry, manifest)
             if entry.apps:

@@ -8,11 +8,10 @@ import structlog
 
 from reconciler import logs, probes
 from reconciler.cluster.api import Cluster
-from reconciler.cluster.argocd import refuse_beside_argocd
 from reconciler.cluster.connection import Connection
-from reconciler.cluster.errors import ApiError, ClusterUnreachable
 from reconciler.config import Config
 from reconciler.engine.installation import Installation
+from workers.argocd_guard import guard
 from workers.watcher.watcher import Watcher
 
 log = structlog.get_logger()
@@ -31,17 +30,7 @@ def main(argv: list[str]) -> None:
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     watcher = Watcher(config, Installation(control, config.namespace), pool)
     probes.serve("watcher", alive=watcher.alive, ready=watcher.why_not_ready)
-    _wait_to_rule_out_argocd(control, config.namespace, stop)
+    guard()
     log.info("watcher started", pool=pool)
     watcher.run(stop)
     log.info("watcher stopped")
-
-
-def _wait_to_rule_out_argocd(control: Cluster, namespace: str, stop: threading.Event) -> None:
-    while not stop.is_set():
-        try:
-            refuse_beside_argocd(control, namespace)
-            return
-        except (ApiError, ClusterUnreachable) as error:
-            log.warning("waiting for the control cluster", error=str(error))
-            stop.wait(2)
