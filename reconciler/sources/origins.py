@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from reconciler.errors import SourceError
@@ -47,7 +47,7 @@ class Origins:
             directory = self.fetchers.oci_directory(source.repo_url, revision, self.context)
             return Unpacked(directory, str(directory), self._access_key(source.repo_url))
         if source.chart:
-            return self._chart(source.repo_url, source.chart, revision)
+            return self._chart(source.repo_url, source.chart, revision, source)
         with self.git.open(source.repo_url, self.context) as repository:
             return self._commit(repository, full_commit(revision))
 
@@ -61,8 +61,10 @@ class Origins:
                     return self._commit(repository, resolved.revision)
             case ("chart", named, chart, constraint):
                 url = named_repository(named, self.context)
-                found = self.fetchers.resolve_chart(url, chart, constraint, self.context, not_before=self.not_before)
-                return self._chart(url, chart, found.revision)
+                permitted = self.context.permits_repo is None or self.context.permits_repo(url)
+                origins = self if permitted else replace(self, context=_without_secrets(self.context))
+                found = self.fetchers.resolve_chart(url, chart, constraint, origins.context, not_before=self.not_before)
+                return origins._chart(url, chart, found.revision, parent)
         raise ValueError(place[:1])
 
     def download(self, url: str) -> bytes:
@@ -76,8 +78,11 @@ class Origins:
     def _commit(self, repository: Repository, commit: str) -> Origin:
         return _Commit(repository, commit, repository.read(commit, lambda snapshot: snapshot.cache_key))
 
-    def _chart(self, url: str, chart: str, version: str) -> Origin:
-        directory = self.fetchers.chart_directory(url, chart, version, self.context, fresh=self.fresh)
+    def _chart(self, url: str, chart: str, version: str, source: Source) -> Origin:
+        passed = bool(source.helm and source.helm.pass_credentials)
+        directory = self.fetchers.chart_directory(
+            url, chart, version, self.context, pass_credentials=passed, fresh=self.fresh
+        )
         return Unpacked(directory, str(directory), self._access_key(url))
 
     def _referenced(self, name: str) -> Origin:
@@ -91,6 +96,12 @@ class Origins:
 
     def _access_key(self, url: str) -> str:
         return access_for(url, self.context).cache_key
+
+
+def _without_secrets(context: RenderContext) -> RenderContext:
+    """As in Argo CD, a public dependency need not be in the project's `sourceRepos`. It just gets no credentials."""
+    trust = [each for each in context.repositories() if each.get("kind") == "ConfigMap"] if context.repositories else []
+    return replace(context, permits_repo=None, repositories=lambda: trust)
 
 
 def is_oci(source: Source) -> bool:

@@ -46,7 +46,7 @@ class Renderer:
             path=path,
             origin=origin,
             context=context,
-            inputs=Inputs(lambda place: origins.at(place, source) if place else origin, origins.download),
+            inputs=Inputs(lambda place: origins.at(place, effective) if place else origin, origins.download),
             programs=self._programs,
         )
         plan = _TOOLS[tool](job)

@@ -100,6 +100,15 @@ def test_every_option_matches_the_flag_of_that_name(repo, renderer, either_helm,
         assert (rendered.source_types, rendered.volatile) == (("Helm",), {})
 
 
+def test_the_chart_that_helm_creates_matches(repo, renderer):
+    tool(repo.path, "helm", "create", "app")
+    repo.commit({})
+    parameters = {"replicaCount": "3", "ingress.enabled": "true", "service.port": "8080"}
+    rendered = render(renderer, repo, helm={"parameters": [{"name": n, "value": v} for n, v in parameters.items()]})
+    flags = [f"--set={name}={value}" for name, value in parameters.items()]
+    assert (rendered.objects, rendered.volatile) == (tool(repo.path, "helm", "template", "app", "./app", *flags), {})
+
+
 def test_the_destination_is_asked_for_helm_only_and_is_part_of_the_key(repo, renderer):
     repo.commit(chart(files=FILES) | {"plain/a.yaml": config_map("a"), "k/kustomization.yaml": {"namePrefix": "x"}})
     for version, apis in (("1.30.1", ()), ("1.31.0", ("example.com/v1/Widget",))):

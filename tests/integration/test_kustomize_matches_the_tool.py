@@ -159,6 +159,19 @@ def test_charts_are_inflated_with_enable_helm(repo, renderer):
     assert rendered.volatile == {0: (("data", "password"),)}
 
 
+def test_a_plugin_runs_only_if_enabled_and_makes_every_file_an_input(repo, renderer):
+    function = {"config.kubernetes.io/function": "exec: {path: ./make.sh}"}
+    generator = {"apiVersion": "example.com/v1", "kind": "Make", "metadata": {"name": "x", "annotations": function}}
+    files = {"app/make.sh": "#!/bin/sh\ncat > /dev/null\ncat ../data.yaml\n", "data.yaml": config_map("one")}
+    repo.commit(files | {"app/kustomization.yaml": {"generators": ["make.yaml"]}, "app/make.yaml": generator})
+    with pytest.raises(SourceError, match="plugins disabled"):
+        render(renderer, repo)
+    enabled = {"kustomize.buildOptions": "--enable-alpha-plugins --enable-exec"}
+    assert names(render(renderer, repo, enabled)) == ["one"]
+    repo.commit({"data.yaml": config_map("two")})
+    assert names(render(renderer, repo, enabled)) == ["two"]
+
+
 def test_a_registered_version_is_used(repo, renderer, tools):
     repo.commit(BASE)
     with pytest.raises(SourceError, match=r"set kustomize\.path\.v5"):

@@ -16,9 +16,11 @@ from reconciler.sources.volatile import same_kinds, volatile_leaves
 Chart = Mapping[str, bytes]
 
 _PLAIN_RENDERS = 5
-_STRING = rb'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
-_ACTION = re.compile(rb"\{\{-?\s*/\*.*?\*/|\{\{(?:" + _STRING + rb'|[^"`}]|\}(?!\}))*+\}\}', re.DOTALL)
-_TOKEN = re.compile(_STRING + rb"|/\*.*?\*/|\s-\}\}|\}\}|[\w$.]+|[()|]", re.DOTALL)
+# Every ending is optional, so that a broken template is still scanned only once.
+_STRING = rb'"(?:[^"\\\n]|\\.)*+"?|`[^`]*+`?|\'(?:[^\\]|\\.)\''
+_COMMENT = rb"/\*.*?(?:\*/|\Z)"
+_ACTION = re.compile(rb"\{\{-?\s*+" + _COMMENT + rb"|\{\{(?:" + _STRING + rb"|[^}]|\}(?!\}))*+(?:\}\})?", re.DOTALL)
+_TOKEN = re.compile(_STRING + b"|" + _COMMENT + rb"|\s-\}\}|\}\}|[\w$.]+|[()|]", re.DOTALL)
 _IMPURE = re.compile(
     rb"(?<![\w$.])(?:rand(?:Alpha|AlphaNum|Ascii|Numeric|Int|Bytes)|uuidv4|now|ago|shuffle|values|htpasswd|bcrypt"
     rb"|encryptAES|gen(?:PrivateKey|(?:CA|SelfSignedCert|SignedCert)(?:WithKey)?))\b"

@@ -19,7 +19,7 @@ def _import(directory: str, name: str) -> tuple[str, bytes]:
 
 
 def main() -> None:
-    import _gojsonnet  # type: ignore[import-not-found]
+    import _gojsonnet
 
     task = _ask([])
     results = []

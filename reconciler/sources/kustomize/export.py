@@ -1,7 +1,7 @@
 """Follows a kustomization's references, and copies what they name into a tree that needs no network.
 
-Every reference is rewritten to the copy. A file from outside a kustomization's directory is copied into it, so Kustomize
-always runs with its own load restrictions on, whatever `--load-restrictor` says.
+Every reference is rewritten to the copy. A file from outside a kustomization's directory is copied into it, so
+Kustomize always runs with its own load restrictions on, whatever `--load-restrictor` says.
 """
 
 import posixpath
@@ -14,12 +14,12 @@ from reconciler.model.objects import digest
 from reconciler.sources.files import join
 from reconciler.sources.helm.chart import load_chart, refuse_schemas_that_read_files
 from reconciler.sources.helm.impurity import with_sorted_keys
-from reconciler.sources.inputs import OWN, Inputs, Place
+from reconciler.sources.inputs import OWN, Found, Inputs, Place
 from reconciler.sources.kustomize.fields import FILE_NAMES, field, mapping, mappings, text, texts
 from reconciler.sources.kustomize.options import BuildOptions
-from reconciler.sources.kustomize.remote import is_http, remote_base
+from reconciler.sources.kustomize.remote import RemoteBase, is_http, remote_base
 from reconciler.sources.output import as_yaml
-from reconciler.sources.yaml_loader import load_documents, load_mapping, load_mappings
+from reconciler.sources.yaml_loader import load_documents, load_manifests, load_mapping, load_mappings
 
 MAX_NESTING = 50
 _CHART_HOME = ".charts"
@@ -51,7 +51,7 @@ class Export:
     def kustomization(
         self, here: Directory, configures: Directory | None = None, edit: Callable[[Document], None] | None = None
     ) -> None:
-        """With `configures`, the resources are plugin settings, and the paths in them are relative to that directory."""
+        """With `configures`, the resources are plugin settings, whose paths are relative to that directory."""
         if here in self._trail or len(self._trail) >= MAX_NESTING:
             raise SourceError(f"{here.path or '.'} includes itself, or bases nest more than {MAX_NESTING} deep")
         if (here, configures) in self._done:
@@ -105,9 +105,7 @@ class Export:
         place = here.place
         if not found and (remote := remote_base(entry)):
             place = ("git", remote.url, remote.revision)
-            found = self._inputs.find(remote.path, place)
-            if not found or not found.is_directory:
-                raise SourceError(f"{remote.url} has no directory {remote.path!r} at that revision")
+            found = self._remote_directory(entry, remote, place)
         if found and found.is_directory:
             base = Directory(place, found.path)
             self.kustomization(base, configures)
@@ -117,6 +115,19 @@ class Export:
             copy = f"{here.copy}/{name}"
             self.files[copy] = self._plugin_settings(load_mappings(self.files[copy], entry), configures)
         return name
+
+    def _remote_directory(self, entry: str, remote: RemoteBase, place: Place) -> Found | None:
+        """None if the address turns out to be a file of manifests with no extension."""
+        try:
+            found = self._inputs.find(remote.path, place)
+        except SourceError:
+            with suppress(SourceError):
+                if is_http(entry) and not remote.revision and load_manifests(self._inputs.download(entry), entry):
+                    return None
+            raise
+        if not found or not found.is_directory:
+            raise SourceError(f"{remote.url} has no directory {remote.path!r} at that revision")
+        return found
 
     def _plugin(self, entry: str, here: Directory) -> str:
         inline = _inline(entry)
