@@ -1,5 +1,7 @@
 """Metrics, health checks and log context for workers and beat."""
 
+import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +10,7 @@ from typing import Any
 import structlog
 from celery import bootsteps, signals
 
-from reconciler import probes
+from reconciler import logs, probes
 from reconciler.config import Config, env_number
 from reconciler.errors import InputError
 from reconciler.store.connection import REDIS_ERRORS, explain
@@ -111,6 +113,19 @@ def _observe_beat(sender: Any, **_: Any) -> None:
         REGISTRY.register(FleetCollector(redis.store))
 
 
+def _keep_flower_listening() -> None:
+    """Flower doubles its pause after each failure, without limit, and would stay blind long after an outage."""
+    if events := sys.modules.get("flower.events"):
+        vars(events)["EventReceiver"] = _receiver_once_connected
+
+
+def _receiver_once_connected(connection: Any, **options: Any) -> Any:
+    from celery.events import EventReceiver
+
+    connection.ensure_connection(lambda error, _pause: logging.warning("waiting for Redis: %s", explain(error)))
+    return EventReceiver(connection, **options)
+
+
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
 def _note_stopping(**_: Any) -> None:
     _activity.stopping = True
@@ -139,6 +154,8 @@ def _serve(
     try:
         if not probes.listen_address():
             return None
+        if not structlog.is_configured():  # A worker sets up its log only later.
+            logs.configure()
         stall_seconds, redis = env_number("RECONCILER_STALL_SECONDS", default=STALL_SECONDS), _RedisWatch()
         probes.serve(
             role,
@@ -154,3 +171,6 @@ def _serve(
 
 def _age(moment: float | None) -> float | None:
     return time.monotonic() - moment if moment else None
+
+
+_keep_flower_listening()

@@ -4,7 +4,7 @@ worker:
   - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [get, list]}
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list]}
   # To notice a running Argo CD controller.
-  - &guard {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
+  - &guard {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
 beat:
   - {apiGroups: [argoproj.io], resources: [appprojects], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
@@ -26,7 +26,7 @@ worker:
   - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, list, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [get, list, update, patch]}
   - {apiGroups: [argoproj.io], resources: [applicationsets/status, applicationsets/finalizers], verbs: [update, patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
 beat:
   - {apiGroups: [argoproj.io], resources: [applications, applicationsets], verbs: [list, watch]}
 {{- end }}

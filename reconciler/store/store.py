@@ -1,6 +1,7 @@
 """One connection to Redis, and each thing that we keep there."""
 
 from reconciler.store.connection import connect
+from reconciler.store.drift import DriftLog
 from reconciler.store.followers import Followers
 from reconciler.store.inboxes import Inboxes
 from reconciler.store.presence import Presence
@@ -18,4 +19,5 @@ class Store:
         self.summaries = Summaries(self.redis)
         self.followers = Followers(self.redis)
         self.presence = Presence(self.redis)
+        self.drift = DriftLog(self.redis)
         self.inboxes = Inboxes(self.redis)

@@ -1,0 +1,163 @@
+"""The chart on a real API server, and its roles run with the commands, settings and tokens that it gives them."""
+
+import json
+
+import pytest
+import urllib3
+
+from reconciler import Client
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.connection import Connection
+from reconciler.cluster.install import definitions
+from reconciler.sandbox.control_plane import ControlPlane
+from reconciler.sandbox.ports import free_port, is_listening
+from reconciler.sandbox.process import Process
+from tests.support.chart import CHART, Helm, Pods
+from tests.support.clusters import register
+from tests.support.flower import fetch
+from tests.support.kubectl import Kubectl
+from tests.support.manifests import config_map
+from tests.support.stack import Stack
+from tests.support.waiting import wait_until
+
+HOME = "gitops"
+THEIRS = "applicationsets.argoproj.io"
+
+
+class Release(Stack):
+    """On a cluster of its own, which has one of the CRDs already, as if from Argo CD."""
+
+    def __init__(self, plane, workdir):
+        super().__init__(plane, Cluster(Connection.from_kubeconfig(plane.kubeconfig)), workdir)
+        self.namespace = HOME
+        self.kubectl = Kubectl(plane)
+        self.helm = Helm(plane.tools, workdir, plane.kubeconfig)
+        theirs = next(crd for crd in definitions() if crd["metadata"]["name"] == THEIRS)
+        theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = "theirs"
+        self.cluster.create(theirs)
+        self.helm("install", "reconciler", CHART, "-n", HOME, "--create-namespace")
+
+    def upgrade(self, values):
+        self.helm("upgrade", "reconciler", CHART, "-n", HOME, "--reset-values", values=values)
+
+    def get(self, *what):
+        return self.kubectl.json("get", *what, "-n", HOME)
+
+    def may(self, role, *action):
+        account = f"--as=system:serviceaccount:{HOME}:reconciler-{role}"
+        return self.kubectl("auth", "can-i", account, "-n", HOME, *action, check=False).strip() == "yes"
+
+
+@pytest.fixture(scope="module")
+def release(tools, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), tools, controllers=False, audit_log=True) as plane:
+        yield Release(plane, tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def served(repo, tmp_path):
+    """The repository over the network, since the chart turns file:// off."""
+    port, folder = free_port(), repo.url.removeprefix("file://")
+    argv = ["git", "daemon", "--listen=127.0.0.1", f"--port={port}", "--reuseaddr", "--export-all", folder]
+    with Process(argv, tmp_path / "git.log") as daemon:
+        daemon.wait_ready(lambda: is_listening(port))
+        yield {"repoURL": f"git://127.0.0.1:{port}{folder}"}
+
+
+def test_every_pod_meets_the_restricted_standard(release):
+    release.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
+    templates = {each["metadata"]["name"]: each["spec"]["template"] for each in release.get("deployments")["items"]}
+    assert len(templates) == 6
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": HOME}, "spec": template["spec"]}
+        for name, template in templates.items()
+    ]
+    assert release.kubectl.apply(pods, "--dry-run=server").count("created") == 6
+    assert templates["reconciler-flower"]["spec"]["automountServiceAccountToken"] is False
+
+
+def test_each_role_may_do_only_its_job(release):
+    assert release.may("webhook", "get", "secret/argocd-secret")
+    assert release.may("beat", "watch", "applications")
+    for role, *action in [
+        ("webhook", "get", "secret/reconciler-redis"),
+        ("webhook", "list", "secrets"),
+        ("flower", "list", "applications"),
+        ("beat", "patch", "applications"),
+        ("beat", "list", "secrets", "-n", "default"),
+        ("beat", "list", "applications", "-A"),
+        ("watcher", "patch", "configmaps"),
+    ]:
+        assert not release.may(role, *action), (role, action)
+
+
+def test_the_roles_reconcile_with_what_the_chart_gives_them(release, repo, served, tmp_path):
+    release.upgrade({"pools": {"eu": {}}})
+    release.configure({})
+    repo.commit({"app/a.yaml": config_map("a")})
+    with Pods(release.control_plane, release.kubectl, HOME, tmp_path) as pods:
+        for deployment in sorted(
+            release.get("deployments")["items"], key=lambda it: "redis" not in it["metadata"]["name"]
+        ):
+            pods.start(deployment)
+        for name in pods.started.keys() - {"redis"}:
+            pods.started[name].wait_for_probes()
+        release.client = Client(f"redis://:{pods.secret('reconciler-redis', 'password')}@127.0.0.1:{pods.redis_port}")
+
+        # With polling off, a heal proves the watcher's rights, and a new commit the webhook's.
+        app = release.add_app(repo, source=served, automated={"selfHeal": True})
+        app.wait()
+        app.edit("ConfigMap", "a", {"data": {"value": "by hand"}})
+        wait_until(lambda: app.value("a") == "one")
+        commit = repo.commit({"app/a.yaml": config_map("a", "two")})
+        push = {"ref": "refs/heads/main", "after": commit, "repository": {"clone_url": served["repoURL"]}}
+        hook = f"{pods.started['webhook'].url('http')}/api/webhook"
+        assert urllib3.request("POST", hook, json=push, headers={"X-GitHub-Event": "push"}, timeout=60).status < 300
+        wait_until(lambda: app.value("a") == "two")
+
+        local = release.add_app(repo)
+        assert "RECONCILER_ALLOW_FILE_REPOS=false" in wait_until(local.conditions)
+        tasks = f"{pods.started['flower'].url('http')}/tasks"
+        login = f"admin:{pods.secret('reconciler-flower', 'password')}"
+        assert [fetch(tasks).status, fetch(tasks, login).status] == [401, 200]
+        assert [event for event in release.audit() if event["responseStatus"]["code"] == 403] == []
+
+        # Without the right to deploy here, which covers everything, the workers' own Roles must be enough.
+        app.delete()
+        local.delete()
+        release.upgrade({"pools": {"eu": {}}, "rbac": {"deploy": {"rules": []}}})
+        wait_until(lambda: not release.may("worker", "patch", "configmaps"))
+        remote = register(release, release.control_plane, annotations={"gitops-reconciler/pool": "eu"})
+        pooled = remote.add_app(repo, source=served, automated={"selfHeal": True})
+        pooled.wait()
+        pooled.edit("ConfigMap", "a", {"data": {"value": "by hand"}})
+        wait_until(lambda: pooled.value("a") == "two")
+        assert "Synced" in pods.started["worker-eu"].process.log.read_text()
+        refused = [event["requestURI"] for event in release.audit() if event["responseStatus"]["code"] == 403]
+        assert [uri for uri in refused if f"/namespaces/{HOME}/" in uri] == []
+
+
+def test_upgrading_and_uninstalling_keep_what_matters(release):
+    def passwords():
+        return [release.get("secret", f"reconciler-{name}")["data"]["password"] for name in ("redis", "flower")]
+
+    before = passwords()
+    assert release.get("appproject", "default")["spec"]["sourceRepos"] == ["*"]
+    release.kubectl("patch", "appproject", "default", "-n", HOME, "--type=merge", "-p", '{"spec":{"sourceRepos":[]}}')
+    ingress = {"ingress": {"enabled": True, "host": "example.com", "tlsSecret": "tls", "className": "nginx"}}
+    scaling = {"autoscaling": {"mode": "cpu"}, "nodeSelector": {"disk": "ssd"}}
+
+    release.upgrade({"applicationNamespaces": ["team-*"], "worker": scaling, "webhook": ingress, "flower": ingress})
+
+    assert passwords() == before
+    assert before[0] != before[1]
+    assert release.may("beat", "list", "applications", "-A")
+
+    release.helm("uninstall", "reconciler", "-n", HOME)
+
+    assert release.get("deployments")["items"] == []
+    assert release.get("appproject", "default")["spec"]["sourceRepos"] == []
+    crds = {crd["metadata"]["name"]: crd for crd in release.get("crds")["items"]}
+    assert len(crds) == 3
+    assert '"theirs"' in json.dumps(crds[THEIRS])
+    assert "helm" not in json.dumps(crds[THEIRS]["metadata"])
