@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from reconciler.model.reports import AppSummary, PauseReport
 from reconciler.model.times import parse_time
+from workers.flower.fleet.show import counted
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ KINDS = {
     "error": Kind("Error", "bad", "Trying again at each check"),
     "failed": Kind("Sync failed", "bad", "Waiting for a fix or another sync"),
     "degraded": Kind("Degraded", "bad", "Waiting for it to recover, or for a fix in Git"),
-    "approval": Kind("Needs approval", "warn", "Holding the deletions until someone approves them"),
+    "approval": Kind("Needs approval", "warn", "Holding the deletions for a person to approve"),
     "fight": Kind("Fight", "warn", "Healing that object less often"),
     "held": Kind("Rolled back", "warn", "Staying there until a new commit, or until it is resumed"),
     "missing": Kind("Missing", "warn", "Waiting for a sync"),
@@ -58,7 +59,11 @@ class Row:
 
     @property
     def why(self) -> str:
-        return self.concerns.get(self.worst, "").partition("\n")[0]
+        """The worst cause, cut to what a list has room for."""
+        cause = self.concerns.get(self.worst, "").partition("\n")[0]
+        for source in self.app.sources:
+            cause = cause.removeprefix(f"{source.repo_url}: ")
+        return cause.partition(", so healing")[0]
 
     def pause(self, now: float) -> PauseReport | None:
         """A summary may outlive its pause."""
@@ -71,10 +76,10 @@ class Row:
         if self.syncing and app.operation:
             return f"Syncing: {app.operation.message}" if app.operation.message else "Syncing"
         if not self.worst:
-            return app.reason
+            return app.health_message if app.reason == "Synced" else app.reason
         # As in "OutOfSync, not syncing because selfHeal is off".
         explained = app.reason.removeprefix("OutOfSync, ")
-        if explained != app.reason and self.why[:60] not in explained:
+        if explained != app.reason and self.why[:60] not in explained and self.worst not in ("approval", "held"):
             return explained
         return KINDS[self.worst].remedy
 
@@ -98,12 +103,12 @@ def _concerns(app: AppSummary, syncing: bool) -> Iterator[tuple[str, str]]:
     operation = app.operation
     if operation and operation.phase in ("Failed", "Error") and not operation.dry_run:
         yield "failed", operation.message
+    if app.awaiting_approval:
+        yield "approval", f"{counted(app.awaiting_approval, 'object')} would be deleted"
     for condition in app.conditions:
         yield kind_of_condition(condition.type), condition.message
     if app.health == "Degraded":
         yield "degraded", app.health_message or "An object is unhealthy"
-    if app.awaiting_approval:
-        yield "approval", f"A sync would delete {app.awaiting_approval} objects"
     if app.held:
         yield "held", app.held
     if not syncing and app.health == "Missing":

@@ -68,8 +68,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital, unless the first word may be a name such as `apps/web`."""
-    return text[0].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text
+    """With a capital, unless the first word may be a name, as in `apps/web` or `helm keeps changing`."""
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+ (?!keeps|added)", text) else text
 
 
 def with_snippet(message: str) -> tuple[str, str]:
@@ -87,7 +87,12 @@ def named(item: ObjectReport) -> str:
 
 
 def policy(app: AppSummary) -> str:
-    extras = {"heals drift": app.self_heal, "prunes": app.prune}
+    extras = {
+        "heals drift": app.self_heal,
+        "prunes": app.prune,
+        "rolls back": app.auto_rollback,
+        "strict drift": app.strict_drift,
+    }
     return ", ".join(["Automated" if app.automated else "Manual", *(word for word, on in extras.items() if on)])
 
 

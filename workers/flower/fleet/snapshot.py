@@ -11,14 +11,13 @@ from reconciler.store import keys
 from reconciler.store.breaker import Breakers, BreakerState
 from reconciler.store.connection import reaching
 from reconciler.store.deliveries import Deliveries, Delivery
-from reconciler.store.drift import DriftLog
 from reconciler.store.queueing import Backlog
 from reconciler.store.store import Store
 from workers.flower.fleet.concerns import Row, row_of
 from workers.flower.fleet.tally import Tally, tally
 
 CHART_MINUTES = 60
-RECENT_DRIFTS = 5
+RECENT_DRIFTS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +28,7 @@ class Snapshot:
     backlogs: Sequence[Backlog] = ()
     # By server.
     open_breakers: Mapping[str, BreakerState] = field(default_factory=dict)
+    # The newest of each app, so that one fight does not hide the rest.
     drifts: Sequence[DriftReport] = ()
     drift_by_minute: Sequence[tuple[float, int, int]] = ()
     deliveries: Sequence[Delivery] = ()
@@ -52,8 +52,8 @@ class SnapshotReader:
                 workers=store.presence.workers(),
                 backlogs=store.queueing.backlogs(),
                 open_breakers={server: state for server, state in Breakers(store.redis).states().items() if state.open},
-                drifts=DriftLog(store.redis).recent(RECENT_DRIFTS),
-                drift_by_minute=DriftLog(store.redis).by_minute(CHART_MINUTES),
+                drifts=_first_of_each_app(store.drift.recent(RECENT_DRIFTS)),
+                drift_by_minute=store.drift.by_minute(CHART_MINUTES),
                 deliveries=Deliveries(store.redis).recent(),
             )
 
@@ -65,3 +65,10 @@ class SnapshotReader:
             return text, row_of(AppSummary.model_validate_json(text))
         except ValidationError:
             return text, row_of(AppSummary(name=name, reason="Its summary in Redis cannot be read; refresh it"))
+
+
+def _first_of_each_app(drifts: Sequence[DriftReport]) -> list[DriftReport]:
+    found: dict[str, DriftReport] = {}
+    for drift in drifts:
+        found.setdefault(drift.app, drift)
+    return list(found.values())

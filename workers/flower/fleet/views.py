@@ -18,7 +18,7 @@ from workers.flower.fleet.page import Page
 from workers.flower.fleet.sharing import Answer
 from workers.flower.task_text import subject, unquoted
 
-RECENT_TASKS = 6
+RECENT_TASKS = 5
 
 
 class Overview(Page):
