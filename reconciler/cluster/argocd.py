@@ -52,7 +52,7 @@ def refuse_once_argocd_starts(control: Cluster, namespace: str) -> NoReturn:
 
 
 def active_controllers(control: Cluster, namespace: str) -> list[Controller]:
-    found = []
+    found: list[Controller] = []
     for kind in _KINDS:
         try:
             workloads = control.list("apps", kind, namespace).items

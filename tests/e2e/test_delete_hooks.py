@@ -74,7 +74,11 @@ def test_hooks_run_in_the_apps_own_namespace_though_git_has_dropped_the_app(stac
 
     app.delete()
 
-    wait_until(lambda: "deletionTimestamp" in stack.cluster.get(ObjectKey("", "Namespace", "", name))["metadata"])
+    def namespace_is_going():
+        live = stack.cluster.get(ObjectKey("", "Namespace", "", name))
+        return live is None or "deletionTimestamp" in live["metadata"]
+
+    wait_until(namespace_is_going)
     assert [entry for entry in events(app) if entry[1] != name][:3] == [
         ("create", "a"),
         ("delete", "a"),

@@ -269,7 +269,8 @@ def test_a_sync_resumes_after_kill_9_and_no_hook_runs_twice(new_stack, repo):
     stack = new_stack(env={"RECONCILER_LEASE_SECONDS": "2"}).start_roles()
     # A wave long enough to be killed in: after its first hook has started, and before that is on record.
     notes = [config_map(f"note-{n:03}", annotations=hook("PreSync", "HookSucceeded")) for n in range(60)]
-    manifests = [*notes, generated(hook_job("migrate", "PreSync")), config_map("a"), hook_job("smoke", "PostSync")]
+    migrate = generated(hook_job("migrate", "PreSync", outcome="pending"))
+    manifests = [*notes, migrate, config_map("a"), hook_job("smoke", "PostSync")]
     repo.commit({"app/all.yaml": manifests})
     app = stack.add_app(repo)
     version = stack.cluster.list("", "ConfigMap", app.namespace).resource_version
@@ -281,6 +282,7 @@ def test_a_sync_resumes_after_kill_9_and_no_hook_runs_twice(new_stack, repo):
             break
     assert app.operation["phase"] == "Running"
     stack.start("worker")
+    let_pods_run(app, "migrate")
 
     assert pending.wait(timeout=120).ok
     names = created(app)

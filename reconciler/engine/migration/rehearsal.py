@@ -79,7 +79,7 @@ class _Rehearsal:
             revision=",".join(found.desired.revisions),
         )
         notes = list(features.notes_on_app(self.app, self.scope, self._target))
-        if found.desired is not self._target:
+        if found.desired.content != self._target.content:
             notes.append(f"Argo CD has yet to see {', '.join(self._target.revisions)}")
         return result.changed(
             ours=ours,
