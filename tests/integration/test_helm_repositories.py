@@ -213,3 +213,24 @@ def test_only_offline_commands_use_helms_saved_logins(helm_server, fetchers, too
     for url, expected in (("@mine", "has name mine"), (helm_server.url, "HTTP 401")):
         with pytest.raises(SourceError, match=expected):
             fetchers.chart_archive(url, "web", "1.0.0", PUBLIC)
+
+
+def test_a_server_that_gives_only_a_date_is_asked_conditionally(serving, fetchers):
+    date = "Mon, 01 Jan 2024 00:00:00 GMT"
+    whole = (200, {"Last-Modified": date}, INDEX.encode())
+    server = serving(
+        WebServer(answer=lambda seen: (304, {}, b"") if seen.headers["If-Modified-Since"] == date else whole)
+    )
+    for _ in range(2):
+        assert fetchers.resolve_chart(server.url, "web", "*", PUBLIC, not_before=time.time()).revision == "1.10"
+    assert server.statuses == [200, 304]
+
+
+def test_every_page_of_a_registrys_tags_counts(serving, fetchers):
+    pages = {
+        "/v2/web/tags/list": (200, {"Link": '</v2/web/tags/list?last=1>; rel="next"'}, b'{"tags": ["1.0.0"]}'),
+        "/v2/web/tags/list?last=1": (200, {}, b'{"tags": ["1.1.0"]}'),
+    }
+    host = serving(WebServer(answer=lambda seen: pages[seen.path])).url.removeprefix("http://")
+    context = worker_context(repository_secret(host, insecureOCIForceHttp="true"))
+    assert fetchers.resolve_chart(host, "web", "1.x", context, not_before=0).revision == "1.1.0"

@@ -142,3 +142,10 @@ def test_constraints_choose_among_tags(repo, read_git):
             assert repository.resolve(constraint, 0, prefix).revision == commits[tag]
         with pytest.raises(SourceError, match="no branch, tag or commit"):
             repository.resolve("1.2", 0)
+
+
+def test_offline_lfs_uses_the_users_credential_helper(repo, serving, read_git, tmp_path, monkeypatch):
+    repo.commit({"a.txt": lfs_pointer(repo, "big")})
+    (tmp_path / "config").write_text('[credential]\nhelper = "!f() { echo username=me; echo password=hunter2; }; f"\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    assert read_git(serving(GitServer()).publish(repo, LOGIN), CONTEXT) == "big"
