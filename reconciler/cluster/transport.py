@@ -100,7 +100,7 @@ class Transport:
         session = self._signed_in(deadline)
         response = _send(session, method, url, headers, data, deadline)
         if response.status == 401:
-            response.read()
+            response.read(cache_content=True)
             renewed = self._signed_in(deadline, refused=session)
             if renewed.credentials != session.credentials:
                 response = _send(renewed, method, url, headers, data, deadline)
