@@ -24,6 +24,8 @@ class Wanted:
     key: ObjectKey
     manifest: Manifest
     volatile: tuple[FieldPath, ...] = ()
+    # The app's other objects with random leaves, if this one has any. Hooks come last.
+    siblings: tuple["Wanted", ...] = field(default=(), compare=False, repr=False)
 
     @property
     def version(self) -> str:
@@ -126,6 +128,11 @@ def prepare(
         if identity in found:
             warnings.append(("RepeatedResourceWarning", f"{wanted.key} is defined more than once; the last one wins"))
         found[identity] = wanted
+    random = sorted((w for w in found.values() if w.volatile and w.key.name), key=lambda w: bool(w.phases))
+    found = {
+        identity: replace(w, siblings=tuple(other for other in random if other.key != w.key)) if w.volatile else w
+        for identity, w in found.items()
+    }
     return Desired(
         sources=tuple(sources),
         revisions=tuple(revisions),
