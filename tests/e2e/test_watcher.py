@@ -236,12 +236,14 @@ def test_a_pool_shares_its_clusters_and_outlives_its_watchers(stack, repo, contr
         os.kill(dead.pid, signal.SIGKILL)
         assert_heals(apps[0])
         wait_until(lambda: holders() == [str(heir.pid)] * 2)
-        wait_until_watched(stack, apps[0])
+        for app in apps:
+            wait_until_watched(stack, app)
 
+        before = last_trigger(stack, apps[1])
         heir.terminate()
         assert heir.wait(30) == 0
         assert holders() == ["", ""]
         apps[0].edit("ConfigMap", "a", EDIT)
         apps[0].refresh()
         assert apps[0].value("a") == "one"
-        wait_until(lambda: "its watcher stopped" in stack.logs())
+        wait_until(lambda: last_trigger(stack, apps[1]) != before, what="apps to be woken when no watcher is left")

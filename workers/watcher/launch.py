@@ -1,6 +1,7 @@
 """Starts a watcher."""
 
 import argparse
+import os
 import signal
 import threading
 
@@ -19,8 +20,8 @@ log = structlog.get_logger()
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("reconciler watcher", description="Queue an app when one of its objects changes.")
-    parser.add_argument("--pool", default="", help="watch the clusters of this pool")
-    pool = parser.parse_args(argv).pool
+    parser.add_argument("--pool", default=os.environ.get("RECONCILER_POOL", ""), help="watch this pool's clusters")
+    pool = parser.parse_args(argv).pool.strip()
     logs.configure()
     config = Config.from_env()
     control = Cluster(Connection.control(), timeout=config.cluster_timeout)
