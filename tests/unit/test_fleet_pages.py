@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.errors import InputError, Unreachable
-from reconciler.model.reports import StepReport
+from reconciler.model.reports import DriftReport, StepReport
 from tests.support.fleet import MARKUP, many_summaries, summary
 from workers.flower.fleet import guards, sharing, show
 from workers.flower.fleet.concerns import row_of
@@ -95,6 +95,11 @@ def test_steps_are_grouped_by_phase_then_wave():
         ("Wave 1", "Running", 1),
         ("PostSync, wave 0", "Waiting", 0),
     ]
+
+
+def test_only_identical_drifts_in_a_row_are_folded():
+    drifts = [DriftReport(app="a", kind="Job", name=name, id=str(at), at=str(at)) for at, name in enumerate("xxyx")]
+    assert [(drift.id, times) for drift, times in show.folded(drifts)] == [("0", 2), ("2", 1), ("3", 1)]
 
 
 def test_helpers_that_return_markup_escape_their_input():

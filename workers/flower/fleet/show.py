@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from itertools import groupby
 
-from reconciler.model.reports import AppSummary, ObjectReport, ResourceReport, StepReport
+from reconciler.model.reports import AppSummary, DriftReport, ObjectReport, ResourceReport, StepReport
 from reconciler.model.times import parse_time
 
 _TONES = {
@@ -69,7 +69,7 @@ def counted(count: int, noun: str) -> str:
 
 def sentence(text: str) -> str:
     """With a capital, unless the first word may be a name, as in `apps/web` or `helm keeps changing`."""
-    return text[0].upper() + text[1:] if re.match(r"[a-z]+ (?!keeps|added)", text) else text
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+,? (?!keeps|added)", text) else text
 
 
 def with_snippet(message: str) -> tuple[str, str]:
@@ -118,6 +118,12 @@ def problems_first(resources: Iterable[ResourceReport]) -> list[ResourceReport]:
         return min(_URGENCY.index(tone(status or "Synced")) for status in (resource.sync, resource.health))
 
     return sorted(resources, key=urgency)
+
+
+def folded(drifts: Iterable[DriftReport]) -> list[tuple[DriftReport, int]]:
+    """The newest of each run of identical drifts, with how many there were."""
+    runs = (list(run) for _, run in groupby(drifts, lambda drift: drift.changed(id="", at="")))
+    return [(run[0], len(run)) for run in runs]
 
 
 def step_state(step: StepReport) -> str:
