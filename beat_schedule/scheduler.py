@@ -10,7 +10,7 @@ from beat_schedule.follower import Follower
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.connection import Connection
 from reconciler.config import Config
-from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.connection import REDIS_ERRORS, explain
 from reconciler.store.queueing import BATCH
 from reconciler.store.store import Store
 
@@ -50,7 +50,7 @@ class ReconcileScheduler(Scheduler):  # type: ignore[misc]
             if (polling := follower.polling) and polling.interval > 0:
                 sent = max(sent, self._store.schedule.poll(polling.interval, polling.jitter, polling.ref_age))
         except REDIS_ERRORS as error:
-            log.warning("waiting for Redis", error=str(error))
+            log.warning("waiting for Redis", error=explain(error))
             return CHECK_SECONDS
         return 0 if sent >= BATCH else TICK_SECONDS
 
