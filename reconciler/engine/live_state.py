@@ -81,12 +81,11 @@ class LiveState:
     def note_applied(self, wanted: Wanted, handling: Handling, manifest: Manifest) -> None:
         """What the server made of our apply is, by definition, in sync."""
         question = _question(wanted, handling)
-        verdicts = seen.verdicts if (seen := self.seen.get(wanted.key)) else {}
-        earlier = verdicts.get(question + _AS_HEAL) or verdicts.get(question)
+        earlier = _answer(seen, question) if (seen := self.seen.get(wanted.key)) else None
         self.note(wanted.key, manifest)
         still_added = earlier.added if earlier and not handling.strict and not handling.replace else ()
-        # A heal removes some additions that a sync leaves. If the verdict foresaw the other, it takes a new comparison.
-        if not still_added or handling.healing == (question + _AS_HEAL in verdicts):
+        # An addition that stood in the place of Git's field may have gone. Only a new comparison can tell.
+        if not still_added or (earlier and earlier.in_sync):
             self._keep(wanted.key, question, Verdict(added=still_added))
 
     def verdict(self, wanted: Wanted, handling: Handling) -> Verdict:

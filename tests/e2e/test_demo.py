@@ -21,5 +21,6 @@ def test_the_tour_passes_and_leaves_nothing_behind(tools, tmp_path):
     assert "ok: the banner ConfigMap is pruned" in output
     for program in ("etcd", "kube-apiserver", "kube-controller-manager", "redis-server", "beat", "worker", "flower"):
         assert any(program in command for command in started.values())
+    assert {"watcher", "webhook"} <= {word for command in started.values() for word in command.split()}
     assert {command for pid, command in started.items() if alive(pid)} == set()
     assert list(scratch.iterdir()) == []
