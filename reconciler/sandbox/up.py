@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from reconciler.cluster.api import Cluster
+from reconciler.cluster.argocd import refuse_beside_argocd, refuse_once_argocd_starts
 from reconciler.cluster.connection import Connection
 from reconciler.config import Config, redis_url_file
 from reconciler.errors import InputError
@@ -15,7 +16,7 @@ from reconciler.sandbox.files import write_private
 from reconciler.sandbox.ports import LOOPBACK
 from reconciler.sandbox.redis_server import RedisServer
 from reconciler.sandbox.roles import choose_flower_port, choose_webhook_port, running_roles
-from reconciler.sandbox.supervisor import Supervisor, interruptible, wait_for_interrupt
+from reconciler.sandbox.supervisor import Supervisor, interruptible
 from reconciler.sandbox.tools import ensure_redis
 
 
@@ -24,6 +25,7 @@ def run_up(*, workers: int, flower_port: int | None, report: Callable[[str], Non
     cluster = Cluster(Connection.control(), timeout=config.cluster_timeout)
     if cluster.resource("argoproj.io", "Application") is None:
         raise InputError(f"{cluster.server} has no Application CRD: run `reconciler install` first")
+    refuse_beside_argocd(cluster, config.namespace)
     port, webhook_port = choose_flower_port(flower_port), choose_webhook_port()
     with interruptible(), contextlib.ExitStack() as stack:
         url = os.environ.get("RECONCILER_REDIS_URL") or stack.enter_context(_embedded_redis(config.cache_dir, report))
@@ -36,7 +38,8 @@ def run_up(*, workers: int, flower_port: int | None, report: Callable[[str], Non
         report(f"Reconciling the Applications in namespace {config.namespace} of {cluster.server}")
         report(f"Git pushes go to http://{LOOPBACK}:{webhook_port}/api/webhook")
         report(f"Flower is at {flower}. Ctrl-C stops everything.")
-        wait_for_interrupt()
+        with contextlib.suppress(KeyboardInterrupt):
+            refuse_once_argocd_starts(cluster, config.namespace)
         report("Stopping")
 
 

@@ -7,6 +7,7 @@ import pytest
 from reconciler.cluster.argocd import refuse_beside_argocd
 from reconciler.errors import InputError
 from reconciler.model.objects import ObjectKey
+from reconciler.sandbox.ports import free_port
 from tests.support import argocd
 from tests.support.hooks import hook_job, our_requests
 from tests.support.manifests import config_map, deployment, secret, service
@@ -258,4 +259,17 @@ def test_roles_stop_when_the_controller_is_scaled_up_and_do_not_start_beside_it(
         wait_until(lambda role=role: not role.running)
         assert role.exit_code == 2 and "--replicas=0" in role.log.read_text()
     ran = stack.cli("worker")
+    assert (ran.returncode, ran.stderr.count("application controller is running")) == (2, 1), ran.stderr
+
+
+def test_up_stops_for_good_beside_the_controller_and_then_refuses_once(new_stack):
+    stack = new_stack()
+    up = stack.start("up", "--workers=1", f"--flower-port={free_port()}")
+    wait_until(lambda: "Ctrl-C stops everything" in up.log.read_text(), timeout=120)
+
+    stack.cluster.create(argocd.controller(stack.namespace))
+
+    wait_until(lambda: not up.running)
+    assert up.exit_code == 2 and "--replicas=0" in up.log.read_text()
+    ran = stack.cli("up")
     assert (ran.returncode, ran.stderr.count("application controller is running")) == (2, 1), ran.stderr
