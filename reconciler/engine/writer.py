@@ -17,6 +17,7 @@ from reconciler.model.memo import Seen
 from reconciler.model.objects import Manifest, ObjectKey
 from reconciler.sync import pruning
 from reconciler.sync.desired import Desired, Wanted
+from reconciler.sync.generated import with_live_values
 from reconciler.sync.steps import NotOurs
 
 CONFLICT_RETRIES = 10
@@ -86,7 +87,8 @@ class Writer:
             self._check_lease()
 
         current = self.live.manifest(wanted.key, wanted.version)
-        applied = apply_object(self._api, wanted.manifest, current, handling, guard=guard)
+        manifest = with_live_values(wanted, self.live.manifest)
+        applied = apply_object(self._api, manifest, current, handling, guard=guard)
         self.live.note_applied(wanted, replace(handling, keep_ignored=True), applied)
 
     def rehearse(self, manifest: Manifest, current: Manifest | None, handling: Handling) -> None:
