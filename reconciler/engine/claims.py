@@ -39,7 +39,8 @@ class _Other:
 @dataclass
 class _Snapshot:
     apps: list[_Other]
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    # One for each cluster: rendering a neighbour may call its cluster, which may be frozen.
+    locks: dict[str, threading.Lock] = field(default_factory=dict)
     indexes: dict[tuple[object, ...], dict[ObjectKey, list[str]]] = field(default_factory=dict)
 
 
@@ -60,7 +61,7 @@ class Claims:
             return {}
         snapshot = self._snapshot.get(not_before)
         repositories = frozenset(repository_identity(source.repo_url) for source in sources)
-        with snapshot.lock:
+        with snapshot.locks.setdefault(scope.cluster.server, threading.Lock()):
             if (slot := (scope.cluster.server, repositories)) not in snapshot.indexes:
                 snapshot.indexes[slot] = self._index(snapshot.apps, scope.cluster.server, repositories, not_before)
             index = snapshot.indexes[slot]
