@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test test-system lint venv install-sandbox install-dev tools
+.PHONY: demo test test-system bench chaos lint venv install-sandbox install-dev tools
 
 demo: install-sandbox
 	@$(BIN)/reconciler demo $(ARGS)
@@ -15,6 +15,12 @@ test: tools
 
 test-system: tools
 	$(PYTEST) -m system $(ARGS)
+
+bench: tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: tools
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,263 @@
+"""Each measure does one run, on sandboxes of its own, and yields its figures."""
+
+import os
+import random
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from benchmarks import workload
+from benchmarks.rig import megabytes, sandbox, timed
+from reconciler.config import cache_dir
+from reconciler.sandbox.ports import free_port, is_listening
+from reconciler.sandbox.process import Process
+from reconciler.sandbox.tools import ensure_tools
+from tests.support.manifests import config_map
+from tests.support.repos import GitRepo
+
+HEALS = 30
+HEALS_UNDER_LOAD = 200
+LATENCY = 0.05
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    unit: str
+    baseline: float | None = None
+    baseline_name: str = ""
+    target: str = ""
+
+
+def _kubectl(rig, verb, path):
+    flags = ["--server-side", "--force-conflicts", "-R", "-n", workload.NAMESPACE, "-f", path]
+    done = subprocess.run([*rig.kubectl.argv, verb, *flags], capture_output=True, text=True)
+    assert done.returncode in ((0, 1) if verb == "diff" else (0,)), done.stderr
+
+
+def _refresh_all(rig):
+    done = subprocess.run(
+        [sys.executable, "-m", "reconciler", "app", "refresh", "--all"],
+        env=os.environ | rig.stack.env,
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def _cpu_figures(what, spent, count):
+    for program, seconds in spent.most_common():
+        if seconds / count > 0.0002:
+            yield Figure(f"{what}: CPU of {program}", 1000 * seconds / count, "ms/app")
+
+
+def _heal_seconds(rig, name):
+    """From the server's reply to a hand edit until a watch shows the field as Git has it."""
+    path = f"/apis/apps/v1/namespaces/{workload.NAMESPACE}/deployments/{name}"
+    options = {"query": {"fieldManager": "kubectl-edit"}, "content_type": "application/merge-patch+json"}
+    edited = rig.cluster.request("PATCH", path, body={"spec": {"minReadySeconds": 9}}, **options)
+    started = time.perf_counter()
+    since = {"resource_version": edited["metadata"]["resourceVersion"], "field_selector": f"metadata.name={name}"}
+    for change, live in rig.cluster.watch("apps", "Deployment", workload.NAMESPACE, timeout_seconds=240, **since):
+        if change == "MODIFIED" and live["spec"]["minReadySeconds"] == 3:
+            return time.perf_counter() - started
+    raise AssertionError(f"{name} was not healed")
+
+
+def fleet(scratch, count):
+    """The first sync, and then a refresh, heals and a commit on the same fleet."""
+    repo = workload.commit(GitRepo(scratch / "repo"), count)
+    with sandbox() as rig:
+        applying = timed(lambda: _kubectl(rig, "apply", repo.path / "apps"))
+    with sandbox() as rig, ThreadPoolExecutor(8) as pool:
+        manifests = [each for name in workload.names(count) for each in workload.objects(name)]
+        for manifest in manifests:
+            manifest["metadata"]["namespace"] = workload.NAMESPACE
+        floor = timed(lambda: list(pool.map(rig.cluster.apply, manifests)))
+    with sandbox() as rig:
+        rig.install(repo, count)
+        before = rig.cpu()
+        first = rig.first_sync()
+        spent = rig.cpu() - before
+        yield Figure("First sync", first, "s", applying, "kubectl apply", "at most 1.5x")
+        yield Figure("First sync, against the floor", first, "s", floor, "bare applies")
+        yield from _cpu_figures("First sync", spent, count)
+        rig.settle()
+        yield from _refreshing(rig, repo, count)
+        yield from _healing(rig, repo, count)
+        yield from _one_commit(rig, repo)
+
+
+def _refreshing(rig, repo, count):
+    before, cpu = rig.requests(), rig.cpu()
+    refreshing = timed(lambda: _refresh_all(rig))
+    made, spent = rig.requests_since(before), rig.cpu() - cpu
+    diffing = timed(lambda: _kubectl(rig, "diff", repo.path / "apps"))
+    yield Figure("refresh --all", refreshing, "s", diffing, "kubectl diff", "at most 0.2x")
+    for_objects = sum(n for (_, resource), n in made.items() if resource != "applications")
+    yield Figure("refresh --all: requests for the apps' objects", for_objects, "", target="0")
+    yield Figure("refresh --all: status writes", made["PUT", "applications"], "", target="0")
+    yield from _cpu_figures("refresh --all", spent, count)
+
+
+def _healing(rig, repo, count):
+    # A different app each time: healing one field of one object again and again is a fight, and is slowed on purpose.
+    names = random.Random(0).sample(workload.names(count), min(count, 1 + HEALS + HEALS_UNDER_LOAD))
+    folder = repo.path / "apps" / names.pop()
+    one_apply = statistics.median(timed(lambda: _kubectl(rig, "apply", folder)) for _ in range(7))
+    quiet = []
+    for name in names[:HEALS]:
+        quiet.append(_heal_seconds(rig, name))
+        time.sleep(0.2)
+    yield Figure(
+        "Hand edit to healed, median",
+        1000 * statistics.median(quiet),
+        "ms",
+        1000 * one_apply,
+        "kubectl apply",
+        "at most 0.5x",
+    )
+
+    done = threading.Event()
+
+    def keep_refreshing():
+        while not done.is_set():
+            rig.stack.client.refresh_many([app.name for app in rig.apps]).wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        passes = pool.submit(keep_refreshing)
+        try:
+            busy = [_heal_seconds(rig, name) for name in names[HEALS:]]
+        finally:
+            done.set()
+        passes.result()
+    slowest = statistics.quantiles(busy, n=100, method="inclusive")[98]
+    yield Figure(
+        "The same, p99 during full passes", 1000 * slowest, "ms", 1000 * one_apply, "kubectl apply", "at most 3x"
+    )
+
+
+def _one_commit(rig, repo):
+    rig.settle()
+    counters = {
+        "fetches": ("reconciler_repository_requests_total", 'operation="fetch"'),
+        "renders": ("reconciler_renders_total",),
+        "syncs": ("reconciler_sync_seconds_count",),
+    }
+    before = {name: rig.counted(*metric) for name, metric in counters.items()}
+    app = rig.apps[len(rig.apps) // 2]
+    commit = repo.commit({f"apps/{app.name}/extra.yaml": config_map("extra")})
+    app.refresh()
+    rig.until_all(f'"revision":"{commit}"')
+    rig.settle()
+    for name, metric in counters.items():
+        yield Figure(f"A commit to one app: {name}", rig.counted(*metric) - before[name], "", target="1")
+
+
+def scaling(scratch, count):
+    """Workers reach the cluster, which is also the control cluster, through 50 ms of added latency."""
+    repo = workload.commit(GitRepo(scratch / "repo"), count)
+    rates = {}
+    for workers in (1, 4):
+        port = free_port()
+        with sandbox() as rig:
+            relay = [sys.executable, "-m", "benchmarks.delay", str(port), str(rig.plane.port), str(LATENCY)]
+            with Process(relay, scratch / "delay.log", cwd=Path(__file__).parents[1]) as process:
+                process.wait_ready(lambda port=port: is_listening(port))
+                distant = rig.workdir / "distant.conf"
+                distant.write_text(rig.plane.kubeconfig.read_text().replace(f":{rig.plane.port}", f":{port}"))
+                rig.install(repo, count)
+                rig.start_workers(workers, {"KUBECONFIG": str(distant)})
+                rig.stack.wait_for_workers(workers)
+                before = rig.cpu()
+                rig.start("beat", "watcher")
+                seconds = timed(lambda: rig.until_all('"sync":"Synced"'))
+                rates[workers] = count / seconds
+                yield Figure(f"{workers} distant workers: cores busy", (rig.cpu() - before).total() / seconds, "cores")
+    yield Figure("Throughput of 4 distant workers", rates[4], "apps/s", rates[1], "1 worker", "at least 3.2x")
+
+
+def large(scratch, count):
+    """Ten times the apps, and memory before and after a soak of full passes."""
+    with sandbox() as rig:
+        rig.install(workload.commit(GitRepo(scratch / "small"), count), count)
+        small = rig.first_sync() / count
+    count *= 10
+    with sandbox() as rig:
+        rig.install(workload.commit(GitRepo(scratch / "large"), count), count)
+        before = rig.cpu()
+        each = rig.first_sync() / count
+        yield Figure(
+            f"First sync of {count} apps", 1000 * each, "ms/app", 1000 * small, f"{count // 10} apps", "at most 1.3x"
+        )
+        yield from _cpu_figures(f"First sync of {count} apps", rig.cpu() - before, count)
+        rig.settle()
+        yield Figure(f"refresh --all of {count} apps", timed(lambda: _refresh_all(rig)), "s")
+        early = {name: megabytes(process.pid) for name, process in rig.roles.items()}
+        for _ in range(2):
+            _refresh_all(rig)
+        for name, process in rig.roles.items():
+            limit = 150 if name.startswith("worker") else 250
+            yield Figure(
+                f"Memory of {name} after a soak",
+                megabytes(process.pid),
+                "MB",
+                early[name],
+                "before",
+                f"{limit} MB, flat",
+            )
+        used = rig.stack.store.redis.info("memory")["used_memory"]
+        yield Figure("Redis", used / count / 1000, "kB/app", target="10 kB")
+
+
+def big_app(scratch, count):
+    """One app of many objects, against one of a quarter as many."""
+    each = {}
+    for objects in (count // 2, count * 2):
+        repo = GitRepo(scratch / f"repo-{objects}")
+        repo.commit({f"app/{name}.yaml": workload.objects(name) for name in workload.names(objects // 4)})
+        with sandbox() as rig:
+            rig.install(repo, 0)
+            rig.start_workers(1)
+            app = rig.stack.add_app(repo, namespace=workload.NAMESPACE)
+            rig.stack.wait_for_workers(1)
+            started = time.perf_counter()
+            assert rig.stack.client.sync(app.name).wait().ok
+            each[objects] = 1000 * (time.perf_counter() - started) / objects
+            size = len(orjson.dumps(app.read())) / 1000
+    yield Figure(
+        f"Sync of {count * 2} objects",
+        each[count * 2],
+        "ms/object",
+        each[count // 2],
+        f"{count // 2} objects",
+        "about 1x",
+    )
+    yield Figure("Size of that Application", size, "kB", target="under 1,500 kB")
+
+
+def tools(scratch, count):
+    """Kustomize and Helm apps, beside the time that the tool alone takes for them, one after another."""
+    programs = ensure_tools(cache_dir())
+    for tool, command in (("kustomize", lambda name: ["build"]), ("helm", lambda name: ["template", name])):
+        repo = workload.commit(GitRepo(scratch / tool), count, tool)
+        started = time.perf_counter()
+        for name in workload.names(count):
+            subprocess.run(
+                [programs / tool, *command(name), repo.path / "apps" / name], check=True, capture_output=True
+            )
+        alone = time.perf_counter() - started
+        with sandbox() as rig:
+            rig.install(repo, count)
+            yield Figure(f"First sync with {tool}", rig.first_sync(), "s", alone, f"{tool} alone")
+            rig.settle()
+            yield Figure(f"refresh --all with {tool}", timed(lambda: _refresh_all(rig)), "s", alone, f"{tool} alone")
+
+
+MEASURES = {measure.__name__.replace("_", "-"): measure for measure in (fleet, scaling, big_app, tools, large)}

@@ -1,0 +1,41 @@
+"""Apps of four objects: a Deployment scaled to zero, a Service, a ServiceAccount and an Ingress."""
+
+from tests.support.manifests import deployment, service
+
+NAMESPACE = "bench"
+
+
+def names(count):
+    return [f"app-{index:05}" for index in range(count)]
+
+
+def objects(name):
+    web = deployment(name, 0)
+    web["spec"]["minReadySeconds"] = 3
+    web["spec"]["template"]["spec"]["serviceAccountName"] = name
+    path = {"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 80}}}}
+    rules = [{"host": f"{name}.example.com", "http": {"paths": [path]}}]
+    return [
+        web,
+        service(name),
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}},
+        {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name}, "spec": {"rules": rules}},
+    ]
+
+
+def files(name, tool):
+    """One app's folder, for the tool "plain", "kustomize" or "helm"."""
+    if tool == "helm":
+        chart = {"apiVersion": "v2", "name": name, "version": "1.0.0"}
+        templates = {f"templates/{each['kind'].lower()}.yaml": each for each in objects("{{ .Release.Name }}")}
+        found = {"Chart.yaml": chart, **templates}
+    else:
+        found = {f"{each['kind'].lower()}.yaml": each for each in objects(name)}
+        if tool == "kustomize":
+            found["kustomization.yaml"] = {"resources": list(found), "labels": [{"pairs": {"team": "bench"}}]}
+    return {f"apps/{name}/{path}": content for path, content in found.items()}
+
+
+def commit(repo, count, tool="plain"):
+    repo.commit({path: content for name in names(count) for path, content in files(name, tool).items()})
+    return repo
