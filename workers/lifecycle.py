@@ -1,5 +1,6 @@
 """What a worker does beside its tasks: says that it is alive, wakes due apps, and stops gently."""
 
+import gc
 import os
 import socket
 import threading
@@ -25,6 +26,10 @@ _NAME = f"{socket.gethostname()}-{os.getpid()}"
 @signals.worker_init.connect  # type: ignore[untyped-decorator]
 def _load_the_engine(**_: Any) -> None:
     import reconciler.engine.tasks  # noqa: F401
+
+    # Parsed JSON is many short-lived containers and no cycles, so the default settings collect far too often.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 @signals.worker_ready.connect  # type: ignore[untyped-decorator]

@@ -146,6 +146,9 @@ class Reconcile:
         writer.not_before = max(self._not_before, aim.newest_lookup)
         target = self._target = scope.render(scope.spec.all_sources, aim.revisions, fresh=memory.is_hard_check)
         strays = self._services.tracked_objects(scope, memory.search_not_before) if memory.is_hard_check else {}
+        if not record.inventory and not memory.is_hard_check:  # With no inventory, nothing can be pruned.
+            for key in self._services.absences.among(scope.cluster.api, target.objects, self._not_before):
+                writer.live.note(key, None)
         self._found = survey(scope, writer.live, target, {**strays, **record.inventory_versions})
         record.track_strays(self._found.extraneous)
         record.added_finalizers = wanted_finalizers(target)

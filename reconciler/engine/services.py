@@ -11,6 +11,7 @@ from reconciler.engine.claims import Claims
 from reconciler.engine.isolation import Isolation, Limits
 from reconciler.engine.recent import Recent
 from reconciler.engine.scope import Scope, Scopes
+from reconciler.live.absences import Absences
 from reconciler.live.read import search_tracked
 from reconciler.model.objects import ObjectKey
 from reconciler.store.directory import Directory
@@ -40,6 +41,7 @@ class Services:
         self.scopes = Scopes(config, control)
         self.scopes.destinations.guard = self.isolation.guard
         self.installation = self.scopes.installation
+        self.absences = Absences()
         self.claims = Claims(self.scopes)
         # Set when the process is shutting down: a sync then hands over after its current object.
         self.stopping = threading.Event()
