@@ -19,10 +19,18 @@ class Step:
 
 def deploy(stage: Stage) -> None:
     stage.show("kubectl apply -f applications")
-    _expect_settled(stage, "storefront")
-    _expect_settled(stage, "checkout")
+    for app in ("storefront", "checkout", "search", "gateway"):
+        _expect_settled(stage, app)
     stage.expect("reports, a manual app, is OutOfSync", lambda: stage.verdict("reports")[0] == "OutOfSync")
     stage.show("kubectl get applications -n argocd")
+
+
+def run_hook_and_waves(stage: Stage) -> None:
+    _expect_settled(stage, "orders")
+    stage.expect("its sync has ended", lambda: stage.status("orders")["operationState"]["phase"] == "Succeeded")
+    steps = stage.status("orders")["operationState"]["syncResult"]["resources"]
+    stage.check("the migration ran first", steps[0].get("hookType") == "PreSync")
+    stage.show("reconciler app get orders")
 
 
 def sync_on_request(stage: Stage) -> None:
@@ -61,7 +69,8 @@ def sync_commit(stage: Stage) -> None:
 
 
 STEPS = (
-    Step("The example apps are deployed from Git", deploy),
+    Step("The example apps are deployed from Git: plain YAML, Helm and Kustomize", deploy),
+    Step("A migration hook runs, then two waves; Flower shows each as it happens", run_hook_and_waves),
     Step("A manual app syncs when asked", sync_on_request),
     Step("A hand scale from 3 to 10 is reverted", revert_hand_edit),
     Step("An ignored field is left alone while another is healed", keep_ignored_field),
