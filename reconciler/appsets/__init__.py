@@ -1,0 +1,1 @@
+"""ApplicationSets: generators, templates and staged rollouts."""

@@ -1,0 +1,174 @@
+"""The Applications that a set stands for, and how each replaces the live one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from reconciler.appsets.definition import AppSet, SetSpec, parsed
+from reconciler.appsets.generators import MOST_SETS, Generators, World, kind_of
+from reconciler.appsets.parameters import Params
+from reconciler.appsets.templating import Document, Engine, fill
+from reconciler.diff.keep import keep_live
+from reconciler.diff.paths import Marks, marks_of
+from reconciler.engine.cascade import DELETE_HOOK_FINALIZERS
+from reconciler.engine.dependencies import DEPENDS_ON
+from reconciler.errors import InvalidSpec
+from reconciler.model.application import GROUP, OUR_PREFIX, REFRESH, REFRESH_TIMESTAMP, RESOURCES_FINALIZER, VERSION
+from reconciler.model.base import Model, without_nulls
+from reconciler.model.objects import FieldPath, Manifest, annotations_of, labels_of
+from reconciler.model.set_reports import KIND
+
+SET_LABEL = f"{OUR_PREFIX}set"
+_KEPT_ANNOTATIONS = (
+    REFRESH,
+    REFRESH_TIMESTAMP,
+    "argocd.argoproj.io/hydrate",
+    "argocd.argoproj.io/deletion-approved",
+    "notified.notifications.argoproj.io",
+)
+
+JqPaths = Callable[[str, Sequence[Manifest]], list[list[FieldPath]]]
+
+
+class Metadata(Model):
+    name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
+
+
+class Template(Model):
+    metadata: Metadata = Metadata()
+    spec: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Generated:
+    apps: list[Manifest]
+    # Reasons to think that some are missing.
+    doubts: tuple[str, ...] = ()
+
+
+def generate(appset: AppSet, world: World, engine: Engine) -> Generated:
+    """All of them, or an error."""
+    spec = appset.spec
+    generators = Generators(world, engine, nested=spec.go_template)
+    patch = Document(spec.template_patch, "spec.templatePatch") if spec.template_patch else {}
+    jobs: list[tuple[Any, Params]] = []
+    for index, generator in enumerate(spec.generators):
+        place = f"spec.generators[{index}]"
+        template = _overridden(spec.template, without_nulls(kind_of(generator, place)[1].get("template", {})))
+        parsed(Template, template, "template")
+        jobs += [([template, patch], row) for row in generators.rows(generator, place)]
+        if len(jobs) > MOST_SETS:
+            raise InvalidSpec(f"a set may have at most {MOST_SETS} Applications")
+    apps = [_application(appset, _patched(template, patch)) for template, patch in fill(engine, jobs)]
+    return Generated(apps, tuple(generators.doubts))
+
+
+def updated(live: Manifest, wanted: Manifest, spec: SetSpec, jq_paths: JqPaths) -> Manifest:
+    """`live` as the template has it, but for what the set preserves or ignores and what is ours to record."""
+    preserved, old, new = spec.preserved_fields, live["metadata"], wanted["metadata"]
+    annotations = {name: value for name, value in annotations_of(wanted).items() if not _is_recorded(name)}
+    for name, value in annotations_of(live).items():
+        if _is_recorded(name) or name in preserved.annotations:
+            annotations[name] = value
+    labels = {**labels_of(wanted), **{k: v for k, v in labels_of(live).items() if k in preserved.labels}}
+    kept = [name for name in old.get("finalizers") or () if name in (*DELETE_HOOK_FINALIZERS, *new["finalizers"])]
+    finalizers = list(dict.fromkeys([*kept, *new["finalizers"]]))
+    metadata = {**old, "labels": labels, "annotations": annotations, "finalizers": finalizers}
+    result = {**live, "metadata": metadata, "spec": wanted["spec"]}
+    ours, theirs = _ignored(spec, [result, live], jq_paths)
+    result, _ = keep_live(result, live, ours, theirs)
+    return result
+
+
+def owned_part(app: Manifest) -> Manifest:
+    """What a set writes. Two Applications that agree on this need no update."""
+    metadata = {name: app["metadata"].get(name) for name in ("labels", "annotations", "finalizers")}
+    return {"metadata": {name: value for name, value in metadata.items() if value}, "spec": app.get("spec")}
+
+
+def marked(app: Manifest, field: str, name: str, value: str | None) -> Manifest:
+    """With one label or annotation set, or removed."""
+    others = {key: text for key, text in (app["metadata"].get(field) or {}).items() if key != name}
+    return {**app, "metadata": {**app["metadata"], field: others if value is None else {**others, name: value}}}
+
+
+def _is_recorded(annotation: str) -> bool:
+    return annotation in _KEPT_ANNOTATIONS or (annotation.startswith(OUR_PREFIX) and annotation != DEPENDS_ON)
+
+
+def _overridden(base: Any, over: Any) -> Any:
+    """Argo CD's CRD makes a generator's template spell out fields that it does not mean to set, so empty is unset."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        unset = ("", {}, [])
+        return base | {k: _overridden(base.get(k), v) for k, v in over.items() if v not in unset or k == "automated"}
+    return over
+
+
+def _patched(template: Params, patch: Params) -> Template:
+    patch = {key: value for key, value in patch.items() if key not in ("apiVersion", "kind")}
+    before = parsed(Template, template, "template")
+    if not patch:
+        return before
+    after = parsed(Template, _merged(template, patch), "spec.templatePatch")
+    finalizers = tuple(dict.fromkeys(before.metadata.finalizers + after.metadata.finalizers))
+    spec = {**after.spec, "project": before.spec.get("project", "")}
+    return after.changed(metadata=after.metadata.changed(finalizers=finalizers), spec=spec)
+
+
+def _merged(base: Any, patch: Any) -> Any:
+    """A JSON merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    base = base if isinstance(base, dict) else {}
+    result = base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in result.items() if value is not None or key not in patch}
+
+
+def _application(appset: AppSet, template: Template) -> Manifest:
+    given, policy = template.metadata, appset.spec.sync_policy
+    if reserved := [name for name in given.annotations if name.startswith(OUR_PREFIX) and name != DEPENDS_ON]:
+        raise InvalidSpec(f"the template may not set the annotation {reserved[0][:100]}")
+    usual = [] if policy.preserve_resources_on_deletion else [RESOURCES_FINALIZER]
+    owner = {"kind": KIND, "name": appset.name, "uid": appset.uid, "controller": True, "blockOwnerDeletion": True}
+    metadata = {
+        "name": given.name,
+        "namespace": appset.key.namespace,
+        "labels": {**given.labels, SET_LABEL: appset.label},
+        "annotations": given.annotations,
+        "finalizers": list(given.finalizers) or usual,
+        "ownerReferences": [{"apiVersion": f"{GROUP}/{VERSION}", **owner}],
+    }
+    spec = {**without_nulls(template.spec), "project": template.spec.get("project") or "default"}
+    return {"apiVersion": f"{GROUP}/{VERSION}", "kind": "Application", "metadata": metadata, "spec": spec}
+
+
+def _ignored(spec: SetSpec, apps: Sequence[Manifest], jq_paths: JqPaths) -> list[Marks]:
+    paths: list[list[FieldPath]] = [[] for _ in apps]
+    for rule in spec.ignore_application_differences:
+        if rule.name not in ("", apps[0]["metadata"]["name"]):
+            continue
+        for found, app in zip(paths, apps, strict=True):
+            found += [tuple(_steps(pointer, app)) for pointer in rule.json_pointers]
+        for expression in rule.jq_path_expressions:
+            for found, more in zip(paths, jq_paths(expression, [owned_part(app) for app in apps]), strict=True):
+                found += more
+    return [marks_of(found) for found in paths]
+
+
+def _steps(pointer: str, node: Any) -> Iterator[str | int]:
+    if not pointer.startswith("/"):
+        raise InvalidSpec(f"ignoreApplicationDifferences: the JSON pointer {pointer[:100]!r} must begin with /")
+    for part in pointer.split("/")[1:]:
+        name = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(node, list) and name.isdecimal():
+            yield int(name)
+            node = node[int(name)] if int(name) < len(node) else None
+        else:
+            yield name
+            node = node.get(name) if isinstance(node, Mapping) else None

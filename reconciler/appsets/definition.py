@@ -1,0 +1,204 @@
+"""An ApplicationSet as it was read from the control cluster or a file."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from reconciler.errors import InvalidSpec
+from reconciler.model.application import OUR_PREFIX
+from reconciler.model.base import Model, explain, without_nulls
+from reconciler.model.objects import Manifest, annotations_of, digest
+from reconciler.model.selectors import Requirement, from_label_selector
+from reconciler.model.set_reports import APPROVED_PREFIX, owning_set, set_key
+from reconciler.model.times import parse_duration
+
+SOAK = f"{OUR_PREFIX}soak"
+MANUAL_APPROVAL = f"{OUR_PREFIX}manual-approval"
+MOST_STEPS = 50
+
+M = TypeVar("M", bound=Model)
+
+
+class Expression(Model):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class Selector(Model):
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
+
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        return from_label_selector(self.dump())
+
+
+class StepSpec(Model):
+    match_expressions: tuple[Expression, ...] = ()
+    max_update: str = ""
+    soak: str = ""
+    manual_approval: bool = False
+
+
+class RollingSync(Model):
+    steps: tuple[StepSpec, ...] = ()
+
+
+class Strategy(Model):
+    type: Literal["", "AllAtOnce", "RollingSync"] = ""
+    rolling_sync: RollingSync = RollingSync()
+    deletion_order: Literal["", "AllAtOnce", "Reverse"] = ""
+
+
+class Policy(Model):
+    applications_sync: Literal["sync", "create-only", "create-update", "create-delete"] = "sync"
+    preserve_resources_on_deletion: bool = False
+
+    @property
+    def updates(self) -> bool:
+        return self.applications_sync in ("sync", "create-update")
+
+    @property
+    def deletes(self) -> bool:
+        return self.applications_sync in ("sync", "create-delete")
+
+
+class Preserved(Model):
+    labels: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+
+
+class Ignored(Model):
+    name: str = ""
+    json_pointers: tuple[str, ...] = ()
+    jq_path_expressions: tuple[str, ...] = ()
+
+
+class SetSpec(Model):
+    generators: tuple[dict[str, Any], ...]
+    template: dict[str, Any]
+    template_patch: str = ""
+    go_template: bool = False
+    go_template_options: tuple[
+        Literal["missingkey=error", "missingkey=default", "missingkey=invalid", "missingkey=zero"], ...
+    ] = ()
+    sync_policy: Policy = Policy()
+    strategy: Strategy = Strategy()
+    preserved_fields: Preserved = Preserved()
+    ignore_application_differences: tuple[Ignored, ...] = ()
+    # Argo CD now always applies nested selectors, and so do we.
+    apply_nested_selectors: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    requirements: tuple[Requirement, ...] = ()
+    max_update: str = ""
+    # How long it must stay healthy before it passes a release on.
+    soak: float = 0
+    # Whether a person must let each release in.
+    manual_approval: bool = False
+
+    def limit(self, apps: int) -> int:
+        """How many of its apps may be updating at once."""
+        if not self.max_update.endswith("%"):
+            return int(self.max_update or apps)
+        percent = int(self.max_update[:-1])
+        return max(apps * percent // 100, 1) if percent else 0
+
+
+class AppSet:
+    def __init__(self, raw: Manifest, namespace: str) -> None:
+        metadata = raw.get("metadata") or {}
+        self.raw = raw
+        self.key = set_key(str(metadata.get("name") or ""), namespace)
+        self.name = self.key.name
+        self.uid: str = metadata.get("uid", "")
+        self.annotations: Mapping[str, str] = annotations_of(raw)
+        self.finalizers: tuple[str, ...] = tuple(metadata.get("finalizers") or ())
+        self.deleted_at: str = metadata.get("deletionTimestamp") or ""
+
+    @cached_property
+    def spec(self) -> SetSpec:
+        """Raises InvalidSpec."""
+        raw = self.raw.get("spec")
+        if not isinstance(raw, dict):
+            raise InvalidSpec("spec must be a mapping")
+        # A null in a generator's parameters is data.
+        generators = {"generators": raw["generators"]} if "generators" in raw else {}
+        return parsed(SetSpec, without_nulls(raw) | generators, "spec")
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """Empty unless the strategy is RollingSync. Raises InvalidSpec."""
+        strategy = self.spec.strategy
+        if strategy.type != "RollingSync":
+            if named := [name for name in (SOAK, MANUAL_APPROVAL) if name in self.annotations]:
+                raise InvalidSpec(f"annotation {named[0]} needs spec.strategy.type: RollingSync")
+            return ()
+        given = strategy.rolling_sync.steps
+        if not 1 <= len(given) <= MOST_STEPS:
+            raise InvalidSpec(f"spec.strategy.rollingSync.steps needs from 1 to {MOST_STEPS} steps")
+        soaks = self._by_step(SOAK, len(given))
+        gated = {_step_number(word, MANUAL_APPROVAL, len(given)) for word in self._words(MANUAL_APPROVAL)}
+        return tuple(
+            _step(step, number, soaks.get(number, step.soak), gated=number in gated)
+            for number, step in enumerate(given, 1)
+        )
+
+    @property
+    def approved(self) -> set[str]:
+        return {name.removeprefix(APPROVED_PREFIX) for name in self.annotations if name.startswith(APPROVED_PREFIX)}
+
+    @property
+    def label(self) -> str:
+        """Its name, as far as a label's value can hold it."""
+        return self.name if len(self.name) <= 63 else f"{self.name[:50]}-{digest(self.name)[:12]}"
+
+    def owns(self, app: Manifest) -> bool:
+        return bool(self.uid) and owning_set(app).get("uid") == self.uid
+
+    def _words(self, annotation: str) -> list[str]:
+        return re.sub(r"\s*=\s*", "=", str(self.annotations.get(annotation, ""))).replace(",", " ").split()
+
+    def _by_step(self, annotation: str, steps: int) -> dict[int, str]:
+        """`10m` for every step, or `1=10m,2=1h`."""
+        pairs = [word.rpartition("=") for word in self._words(annotation)]
+        usual = {number: value for _, sign, value in pairs if not sign for number in range(1, steps + 1)}
+        return usual | {_step_number(number, annotation, steps): value for number, sign, value in pairs if sign}
+
+
+def parsed(model: type[M], raw: object, place: str) -> M:
+    try:
+        value = model.model_validate(raw)
+    except ValidationError as error:
+        raise InvalidSpec(explain(error, place)) from None
+    if unknown := list(value.unknown_fields(place)):
+        raise InvalidSpec(f"unknown or unsupported field: {', '.join(unknown[:5])}")
+    return value
+
+
+def _step_number(word: str, annotation: str, steps: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", word) or not 1 <= int(word) <= steps:
+        raise InvalidSpec(f"annotation {annotation}: {word[:30]!r} is not a step's number, from 1 to {steps}")
+    return int(word)
+
+
+def _step(given: StepSpec, number: int, soak: str, *, gated: bool) -> Step:
+    if not re.fullmatch(r"([0-9]{1,9}%?)?", given.max_update):
+        raise InvalidSpec(f"step {number}: maxUpdate must be a whole number, or a percentage such as 25%")
+    try:
+        seconds = parse_duration(soak or "0")
+    except ValueError as error:
+        raise InvalidSpec(f"step {number}: the soak time {error}") from None
+    return Step(
+        requirements=Selector(match_expressions=given.match_expressions).requirements,
+        max_update=given.max_update,
+        soak=seconds,
+        manual_approval=gated or given.manual_approval,
+    )

@@ -1,0 +1,211 @@
+"""Turns generators into parameter sets."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import Field
+
+from reconciler.appsets.definition import Selector, parsed
+from reconciler.appsets.git_files import PathRule, parameter_sets
+from reconciler.appsets.parameters import Params, flattened, normalized, overlaid, path_params
+from reconciler.appsets.templating import Engine, fill
+from reconciler.errors import InvalidSpec
+from reconciler.model.base import Model, without_nulls
+from reconciler.model.objects import digest
+from reconciler.model.selectors import selects
+
+KINDS = ("list", "clusters", "git", "matrix", "merge")
+MOST_SETS = 10_000
+_MOST_NESTING = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownCluster:
+    name: str
+    server: str
+    project: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    has_secret: bool = True
+    # Why its Secret cannot be used.
+    problem: str = ""
+
+
+class ListSpec(Model):
+    elements: tuple[dict[str, Any], ...] = ()
+    elements_yaml: str = ""
+
+
+class ClustersSpec(Model):
+    selector: Selector = Selector()
+    flat_list: bool = False
+
+
+class GitSpec(Model):
+    repo_url: str = Field(alias="repoURL")
+    revision: str = ""
+    directories: tuple[PathRule, ...] = ()
+    files: tuple[PathRule, ...] = ()
+    path_param_prefix: str = ""
+    requeue_after_seconds: int | None = None
+
+
+class MatrixSpec(Model):
+    generators: tuple[dict[str, Any], ...] = Field(min_length=2, max_length=2)
+
+
+class MergeSpec(Model):
+    generators: tuple[dict[str, Any], ...] = Field(min_length=2)
+    merge_keys: tuple[str, ...] = Field(min_length=1)
+
+
+class Values(Model):
+    values: dict[str, str] = Field(default_factory=dict)
+
+
+class World(Protocol):
+    def clusters(self) -> Sequence[KnownCluster]: ...
+    def directories(self, git: GitSpec) -> Sequence[str]: ...
+    def files(self, git: GitSpec) -> Sequence[tuple[str, Params]]: ...
+
+
+Rows = list[Params]
+# What the earlier generators of a matrix gave. None outside one, where nothing is filled in.
+Contexts = Sequence[Params | None]
+
+
+def kind_of(generator: Mapping[str, Any], place: str) -> tuple[str, dict[str, Any]]:
+    kinds = [name for name, body in generator.items() if name != "selector" and (body is not None or name in KINDS)]
+    if unknown := [name for name in kinds if name not in KINDS]:
+        raise InvalidSpec(f"{place}: the {unknown[0][:50]} generator is not supported; use {', '.join(KINDS)}")
+    if len(kinds) != 1:
+        raise InvalidSpec(f"{place} needs exactly one of {', '.join(KINDS)}")
+    if not isinstance(body := generator[kinds[0]], dict):
+        raise InvalidSpec(f"{place}.{kinds[0]} must be a mapping, even if only {{}}")
+    return kinds[0], {key: value for key, value in body.items() if value is not None}
+
+
+class Generators:
+    """Works on all the rows of a matrix together, so that the number of template calls does not grow with them."""
+
+    def __init__(self, world: World, engine: Engine, *, nested: bool) -> None:
+        self._world = world
+        self._engine = engine
+        self._nested = nested
+        # Reasons to think that the result lacks rows which it should have.
+        self.doubts: dict[str, None] = {}
+
+    def rows(self, generator: Mapping[str, Any], place: str) -> Rows:
+        return self._expand(generator, [None], place, 0)[0]
+
+    def _expand(self, generator: Mapping[str, Any], contexts: Contexts, place: str, depth: int) -> list[Rows]:
+        kind, body = kind_of(generator, place)
+        wanted = parsed(Selector, without_nulls(generator.get("selector") or {}), f"{place}.selector").requirements
+        place = f"{place}.{kind}"
+        body.pop("template", None)
+        if kind in ("matrix", "merge") and depth >= _MOST_NESTING:
+            raise InvalidSpec(f"{place}: matrix and merge may be nested only one level deep")
+        if kind == "matrix":
+            groups = self._matrix(parsed(MatrixSpec, body, place), contexts, place, depth)
+        elif kind == "merge":
+            groups = self._merge(parsed(MergeSpec, body, place), contexts, place, depth)
+        else:
+            groups = self._leaf(kind, body, contexts, place)
+        return [[row for row in rows if not wanted or selects(wanted, flattened(row))] for rows in groups]
+
+    def _leaf(self, kind: str, body: Params, contexts: Contexts, place: str) -> list[Rows]:
+        values = {} if kind == "list" else parsed(Values, {"values": body.pop("values", {})}, place).values
+        filled = iter(fill(self._engine, [(body, context) for context in contexts if context is not None]))
+        read = {"list": self._list, "clusters": self._clusters, "git": self._git}[kind]
+        bodies = [body if context is None else next(filled) for context in contexts]
+        groups, total = [], 0
+        for each in bodies:
+            groups.append(read(each, place))
+            if (total := total + len(groups[-1])) > MOST_SETS:
+                raise InvalidSpec(f"{place} gives more than {MOST_SETS} parameter sets")
+        if values:
+            pairs = zip(contexts, groups, strict=True)
+            jobs = [(values, overlaid(context or {}, row)) for context, rows in pairs for row in rows]
+            filled = iter(fill(self._engine, jobs))
+            groups = [[overlaid(row, self._shaped({"values": next(filled)})) for row in rows] for rows in groups]
+        if kind == "clusters":
+            as_one = [parsed(ClustersSpec, without_nulls(each), place).flat_list for each in bodies]
+            groups = [self._as_one(rows) if flat else rows for flat, rows in zip(as_one, groups, strict=True)]
+        return groups
+
+    def _as_one(self, rows: Rows) -> Rows:
+        if self.doubts:  # The one Application would be rewritten without the cluster.
+            raise InvalidSpec(next(iter(self.doubts)))
+        return [self._shaped({"clusters": rows})]
+
+    def _shaped(self, params: Params) -> Params:
+        return params if self._nested else flattened(params)
+
+    def _list(self, body: Params, place: str) -> Rows:
+        spec = parsed(ListSpec, body, place)
+        more = parameter_sets(spec.elements_yaml.encode(), f"{place}.elementsYaml")
+        return [self._shaped(element) for element in (*spec.elements, *filter(None, more))]
+
+    def _clusters(self, body: Params, place: str) -> Rows:
+        wanted, rows = parsed(ClustersSpec, without_nulls(body), place).selector.requirements, []
+        for cluster in self._world.clusters():
+            if not selects(wanted, cluster.labels) or (wanted and not cluster.has_secret):
+                continue
+            if cluster.problem:
+                self.doubts[cluster.problem] = None
+                continue
+            names = {"name": cluster.name, "nameNormalized": normalized(cluster.name), "server": cluster.server}
+            metadata = {"labels": dict(cluster.labels), "annotations": dict(cluster.annotations)}
+            rows.append(self._shaped({**names, "project": cluster.project, "metadata": metadata}))
+        return rows
+
+    def _git(self, body: Params, place: str) -> Rows:
+        git = parsed(GitSpec, without_nulls(body), place)
+        if bool(git.directories) == bool(git.files):
+            raise InvalidSpec(f"{place} needs exactly one of directories and files")
+        prefix, nested = git.path_param_prefix, self._nested
+        if git.directories:
+            return [path_params(path, "", prefix, nested=nested) for path in self._world.directories(git)]
+        return [
+            self._shaped(content)
+            | path_params(posixpath.dirname(path) or ".", posixpath.basename(path), prefix, nested=nested)
+            for path, content in self._world.files(git)
+        ]
+
+    def _matrix(self, spec: MatrixSpec, contexts: Contexts, place: str, depth: int) -> list[Rows]:
+        firsts = self._expand(spec.generators[0], contexts, f"{place}.generators[0]", depth + 1)
+        inner = [overlaid(context or {}, row) for context, rows in zip(contexts, firsts, strict=True) for row in rows]
+        seconds = iter(self._expand(spec.generators[1], inner, f"{place}.generators[1]", depth + 1))
+        return [[self._crossed(first, second, place) for first in rows for second in next(seconds)] for rows in firsts]
+
+    def _crossed(self, first: Params, second: Params, place: str) -> Params:
+        if not self._nested and (clash := [key for key in first if second.get(key, first[key]) != first[key]]):
+            raise InvalidSpec(f"{place}: both generators set {clash[0]!r}, differently; pathParamPrefix renames paths")
+        return overlaid(second, first)
+
+    def _merge(self, spec: MergeSpec, contexts: Contexts, place: str, depth: int) -> list[Rows]:
+        merged: list[dict[str, Params]] = []
+        for index, child in enumerate(spec.generators):
+            where = f"{place}.generators[{index}]"
+            keyed = [_keyed(rows, spec.merge_keys, where) for rows in self._expand(child, contexts, where, depth + 1)]
+            if not index:
+                known = len(self.doubts)
+            elif len(self.doubts) > known:  # A row would be rewritten without its overrides.
+                raise InvalidSpec(f"{where}: {list(self.doubts)[-1]}")
+            merged = [
+                {key: overlaid(row, over.get(key, {})) for key, row in base.items()}
+                for base, over in zip(merged if index else keyed, keyed, strict=True)
+            ]
+        return [list(rows.values()) for rows in merged]
+
+
+def _keyed(rows: Rows, keys: Sequence[str], place: str) -> dict[str, Params]:
+    found: dict[str, Params] = {}
+    for row in rows:
+        flat = flattened(row)
+        identity = [flat.get(key, row.get(key)) for key in keys]
+        if found.setdefault(digest(identity), row) is not row:
+            raise InvalidSpec(f"{place}: mergeKeys must be unique, but {str(identity)[:200]} occurs twice")
+    return found

@@ -1,0 +1,92 @@
+"""What Git generators find in one commit."""
+
+from collections.abc import Iterator, Sequence
+
+from reconciler.appsets.parameters import Params
+from reconciler.errors import SourceError
+from reconciler.model import globs
+from reconciler.model.base import Model
+from reconciler.sources.files import Files
+from reconciler.sources.git.objects import ObjectTooLarge
+from reconciler.sources.git.snapshot import Entry, Kind
+from reconciler.sources.yaml_loader import MAX_FILE_BYTES, read_documents
+
+MOST_ENTRIES = 200_000
+MOST_DEPTH = 64
+
+
+class PathRule(Model):
+    path: str
+    exclude: bool = False
+
+    @property
+    def pattern(self) -> str:
+        pattern = self.path.removeprefix("./").strip("/")
+        if not globs.alternatives(pattern):
+            raise SourceError(f"the path {self.path[:100]!r} is not a valid pattern")
+        return pattern
+
+
+def directories(files: Files, rules: Sequence[PathRule]) -> list[str]:
+    """`*` stops at `/`."""
+    patterns = [option for rule in rules if not rule.exclude for option in globs.alternatives(rule.pattern)]
+    depth = max((MOST_DEPTH + 1 if "**" in each else each.count("/") + 1 for each in patterns), default=0)
+    return [
+        path
+        for path, entry in _walk(files, patterns, depth)
+        if entry.kind is Kind.DIRECTORY and not path.startswith(".") and "/." not in path
+        if _is_chosen([rule for rule in rules if globs.matches_path(rule.pattern, path)])
+    ]
+
+
+def file_contents(files: Files, rules: Sequence[PathRule]) -> list[tuple[str, Params]]:
+    """Each file's path with each mapping in it. `*` crosses `/`."""
+    patterns = [option for rule in rules if not rule.exclude for option in globs.alternatives(rule.pattern)]
+    found, room = [], MAX_FILE_BYTES
+    for path, entry in _walk(files, patterns, MOST_DEPTH + 1):
+        if entry.kind is Kind.DIRECTORY or not _is_chosen([r for r in rules if globs.matches(r.pattern, path)]):
+            continue
+        target = files.find(path)
+        if target is None or target[1].kind is not Kind.FILE:
+            raise SourceError(f"{path} is a link that leads to no file")
+        try:
+            data = files.content(target[1], path, room)
+        except ObjectTooLarge:
+            raise SourceError(f"{path}: a generator's files may total {MAX_FILE_BYTES // 10**6} MB") from None
+        room -= len(data)
+        found += [(path, params) for params in parameter_sets(data, path)]
+    return found
+
+
+def parameter_sets(data: bytes, name: str) -> list[Params]:
+    """A mapping, or a list of them. An empty file is one empty set: its path alone may be what a template needs."""
+    documents = [document for document in read_documents(data, name) if document.value is not None]
+    if len(documents) > 1:
+        raise SourceError(f"{documents[1].place}: expected one document; for several parameter sets, write a list")
+    place, value = documents[0] if documents else (name, {})
+    sets = value if isinstance(value, list) else [value]
+    if not all(isinstance(each, dict) for each in sets):
+        raise SourceError(f"{place}: expected a mapping of parameters, or a list of such mappings")
+    return sets
+
+
+def _is_chosen(matching: Sequence[PathRule]) -> bool:
+    return bool(matching) and not any(rule.exclude for rule in matching)
+
+
+def _walk(files: Files, patterns: Sequence[str], depth: int) -> Iterator[tuple[str, Entry]]:
+    """Enters only directories that a pattern could reach, so that unrelated submodules are not fetched."""
+    stems = [pattern.replace("?", "*").replace("[", "*").partition("*")[0] for pattern in patterns]
+    root = files.find("")
+    assert root
+    waiting, seen = [("", root[1])], 0
+    while waiting:
+        path, entry = waiting.pop()
+        if (seen := seen + 1) > MOST_ENTRIES or path.count("/") >= MOST_DEPTH:
+            raise SourceError(f"a generator may search {MOST_ENTRIES} paths, {MOST_DEPTH} directories deep")
+        prefix = path and f"{path}/"
+        if path:
+            yield path, entry
+        reachable = any(stem.startswith(prefix) or prefix.startswith(stem) for stem in stems)
+        if entry.kind is Kind.DIRECTORY and reachable and prefix.count("/") < depth:
+            waiting += [(prefix + name, child) for name, child in reversed(list(files.entries(entry).items()))]

@@ -1,0 +1,175 @@
+"""Reads what a set is made from: clusters, Git and its live Applications. Needs no Redis."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TypeVar
+
+from reconciler.appsets import git_files
+from reconciler.appsets.applications import SET_LABEL, Generated, generate
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.generators import GitSpec, KnownCluster
+from reconciler.appsets.go_templates import GoTemplates
+from reconciler.appsets.parameters import Params
+from reconciler.appsets.plan import Plan, plan
+from reconciler.appsets.releases import Release, ref_of, sources_of
+from reconciler.appsets.templating import default_syntax
+from reconciler.config import Config
+from reconciler.engine.destinations import IN_CLUSTER_ENABLED
+from reconciler.engine.scope import Scopes
+from reconciler.errors import InvalidSpec
+from reconciler.model.application import GROUP, VERSION, application_key
+from reconciler.model.budget import deletion_budget
+from reconciler.model.objects import Manifest
+from reconciler.model.redact import redact
+from reconciler.model.set_reports import is_object_name
+from reconciler.model.settings import Settings
+from reconciler.model.source import Source
+from reconciler.model.spec import IN_CLUSTER_SERVER, Spec
+from reconciler.model.urls import normal_url
+from reconciler.sources.context import RenderContext
+from reconciler.sources.files import Files
+from reconciler.sources.git.repositories import Repositories
+
+SOONEST_REQUEUE = 5
+# For more unfamiliar names than this, one list of every Application is cheaper.
+_MOST_SINGLE_READS = 20
+
+T = TypeVar("T")
+
+
+class Tools:
+    """One for each process. It shares the mirrors on disk with `Sources`."""
+
+    def __init__(self, config: Config) -> None:
+        self.go = GoTemplates(config.cache_dir)
+        self.git = Repositories(config.cache_dir / "sources", allow_file_repos=config.allow_file_repos)
+
+
+class Inputs:
+    """For one reconcile. Each ref is resolved once, so generators and rollout see the same commit."""
+
+    def __init__(
+        self,
+        appset: AppSet,
+        scopes: Scopes,
+        tools: Tools,
+        *,
+        not_before: float,
+        refs_not_before: float,
+        last_seen: Mapping[str, str],
+    ) -> None:
+        self._set = appset
+        self._scopes = scopes
+        self._tools = tools
+        self._not_before = not_before
+        self._refs_not_before = refs_not_before
+        self._last_seen = last_seen
+        self._began = time.time()
+        # By ref: every source asked about, and the revisions found.
+        self.followed: dict[str, Source] = {}
+        self.revisions: dict[str, str] = {}
+        self.requeue_after: float | None = None
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._scopes.installation.settings(self._not_before)
+
+    def generate(self) -> Generated:
+        spec = self._set.spec
+        go = partial(self._tools.go.evaluate, strict=spec.go_template_options[-1:] == ("missingkey=error",))
+        return generate(self._set, self, go if spec.go_template else default_syntax)
+
+    def plan(self, generated: Generated, *, thorough: bool) -> Plan:
+        """Unless `thorough`, the set's own apps are found by their label. Those made by Argo CD lack it at first."""
+        names = {name for app in generated.apps if is_object_name(name := app["metadata"]["name"])}
+        existing = self.applications() if thorough else self._labelled_or_named(names)
+        return plan(self._set, generated, existing, self._check, deletion_budget(self.settings))
+
+    def applications(self, selector: str = "") -> dict[str, Manifest]:
+        control = self._scopes.installation.control
+        listing = control.list(GROUP, "Application", self._set.key.namespace, label_selector=selector)
+        return {app["metadata"]["name"]: app for app in listing.items}
+
+    def release(self, specs: Mapping[str, Manifest]) -> Release:
+        return Release({ref_of(s): self._resolve(s, project) for s, project in self._permitted(specs.values())}, specs)
+
+    def clusters(self) -> list[KnownCluster]:
+        """With those whose Secret is broken: leaving them out would read as their removal."""
+        at_home = self.settings.flag(IN_CLUSTER_ENABLED, default=True)
+        return [
+            KnownCluster(
+                name=each.name,
+                server=each.server,
+                project=each.project,
+                labels=each.labels,
+                annotations=each.annotations,
+                has_secret=bool(each.secret),
+                problem=each.problem,
+            )
+            for each in self._scopes.destinations.registry(self._not_before).clusters
+            if at_home or each.server != IN_CLUSTER_SERVER
+        ]
+
+    def directories(self, git: GitSpec) -> list[str]:
+        return self._read(git, partial(git_files.directories, rules=git.directories))
+
+    def files(self, git: GitSpec) -> Sequence[tuple[str, Params]]:
+        return self._read(git, partial(git_files.file_contents, rules=git.files))
+
+    def _labelled_or_named(self, names: Collection[str]) -> dict[str, Manifest]:
+        found = self.applications(f"{SET_LABEL}={self._set.label}")
+        others = [application_key(name, self._set.key.namespace) for name in names if name not in found]
+        if len(others) > _MOST_SINGLE_READS:
+            return self.applications()
+        control = self._scopes.installation.control
+        return found | {key.name: app for key in others if (app := control.get(key, VERSION))}
+
+    def _check(self, spec: Spec) -> None:
+        self._scopes.installation.project(spec.project, self._not_before)
+        self._scopes.destinations.find(spec.destination, self._not_before)
+
+    def _permitted(self, specs: Iterable[Manifest]) -> Iterable[tuple[Source, str]]:
+        installation = self._scopes.installation
+        found = {(ref_of(s), spec.get("project") or "default"): s for spec in specs for s in sources_of(spec)}
+        for (_, name), source in found.items():
+            project, url = installation.rules(name, self._not_before), source.repo_url
+            if project.denies_repository(url) or not (
+                project.allows_repository(url)
+                or normal_url(url) in installation.repositories_of(name, self._not_before)
+            ):
+                raise InvalidSpec(f"project {name} does not allow the repository {redact(url)}")
+            yield source, name
+
+    def _read(self, git: GitSpec, use: Callable[[Files], T]) -> T:
+        if git.requeue_after_seconds:
+            seconds = max(git.requeue_after_seconds, SOONEST_REQUEUE)
+            self.requeue_after = min(seconds, self.requeue_after or seconds)
+            self._refs_not_before = max(self._refs_not_before, self._began - seconds)
+        # A templated project is not known yet, so only credentials that serve every project are used.
+        project = str((self._set.spec.template.get("spec") or {}).get("project") or "default")
+        project = "" if "{{" in project else project
+        source = Source.model_validate({"repoURL": git.repo_url, "targetRevision": git.revision})
+        commit = self._resolve(source, project)
+        with self._tools.git.open(git.repo_url, self._context(project)) as repository:
+            return repository.read(commit, use)
+
+    def _resolve(self, source: Source, project: str) -> str:
+        if (ref := ref_of(source)) not in self.revisions:
+            self.followed[ref] = source
+            resolve = partial(self._scopes.sources.resolve, source, self._context(project))
+            found = resolve(not_before=self._refs_not_before)
+            if found.revision != self._last_seen.get(ref):
+                # Another worker may have seen a newer commit than this worker's last lookup. Never go back on that.
+                found = resolve(not_before=self._began)
+            self.revisions[ref] = found.revision
+        return self.revisions[ref]
+
+    def _context(self, project: str) -> RenderContext:
+        return RenderContext(
+            app_name=f"set:{self._set.name}",
+            project=project,
+            namespace="",
+            settings=self.settings,
+            repositories=partial(self._scopes.installation.repositories, self._not_before),
+        )

@@ -1,0 +1,138 @@
+"""A set's Applications as its rollout sees them: in which step each is, what it has, and how it is doing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import orjson
+
+from reconciler.appsets.applications import JqPaths, marked
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.plan import Plan, rewritten
+from reconciler.appsets.releases import Target
+from reconciler.errors import InputError
+from reconciler.model.application import Application
+from reconciler.model.objects import Manifest, labels_of
+from reconciler.model.pauses import pause_of
+from reconciler.model.promotion import PROMOTION, Promotion, promotion_of
+from reconciler.model.reports import PauseReport
+from reconciler.model.selectors import selects
+from reconciler.model.settings import Settings
+from reconciler.model.times import parse_time
+from reconciler.model.verdicts import HealthState, SyncState
+
+_ERRORS = ("SyncError", "ComparisonError", "InvalidSpecError", "DependencyError")
+
+
+class Standing(NamedTuple):
+    """How an app is doing with the revisions and spec that it has now."""
+
+    verdict: Literal["ready", "moving", "failed"]
+    why: str = ""
+    healthy_since: float = 0
+
+
+_NOT_CREATED = Standing("moving")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    name: str
+    # Counted from 1; 0 if it fits no step.
+    step: int
+    # The spec that the set would give it now.
+    spec: Manifest
+    # None before it is created.
+    has: Target | None = None
+    standing: Standing = _NOT_CREATED
+    pause: PauseReport | None = None
+    # What would become of a spec given to it, under the set's policy and ignore rules.
+    fit: Callable[[Manifest], Manifest] = lambda spec: spec
+
+
+def step_of(appset: AppSet, app: Manifest) -> int:
+    return next((n for n, step in enumerate(appset.steps, 1) if selects(step.requirements, labels_of(app))), 0)
+
+
+def members(appset: AppSet, planned: Plan, settings: Settings, now: float, jq_paths: JqPaths) -> Iterator[Member]:
+    """Apps that are skipped or spared still count: a broken cluster Secret must not let a release skip a step."""
+    for name in sorted({*planned.wanted, *planned.spared, *(planned.skipped.keys() & planned.live.keys())}):
+        live, wanted = planned.live.get(name), planned.wanted.get(name)
+        newest = rewritten(appset, live, wanted, jq_paths) if wanted else planned.live[name]
+        step, spec = step_of(appset, newest), newest["spec"]
+        if live is None:
+            yield Member(name=name, step=step, spec=spec)
+            continue
+        app = Application(live, appset.key.namespace)
+        revisions = _promoted(app)
+        yield Member(
+            name=name,
+            step=step,
+            spec=spec,
+            has=Target(live["spec"], revisions),
+            standing=standing(app, revisions),
+            pause=pause_of(app, settings, now),
+            fit=partial(_fitted, appset, live, wanted, spec, jq_paths),
+        )
+
+
+def promoted(
+    appset: AppSet, planned: Plan, given: Mapping[str, tuple[Target, str]], jq_paths: JqPaths
+) -> dict[str, Manifest]:
+    """Each member's manifest with its target, and with what it waits for."""
+    results = {}
+    for name, (target, waits_for) in given.items():
+        live, wanted = planned.live.get(name), planned.wanted.get(name)
+        app = rewritten(appset, live, wanted, jq_paths) if wanted else planned.live[name]
+        promotion = Promotion(set=appset.name, revisions=target.revisions, waits_for=waits_for)
+        results[name] = marked(
+            {**app, "spec": target.spec}, "annotations", PROMOTION, orjson.dumps(promotion.dump()).decode()
+        )
+    return results
+
+
+def standing(app: Application, revisions: tuple[str, ...]) -> Standing:
+    try:
+        status, spec, ledger = app.status, app.spec, app.ledger
+    except InputError as error:
+        return Standing("failed", str(error))
+    sync, health = status.sync, status.health
+    error = next((each.message for each in status.conditions if each.type in _ERRORS), "")
+    if error and not (sync and sync.all_revisions):  # It could not even be opened.
+        return Standing("failed", error)
+    compared = sync.compared_to if sync and sync.all_revisions == revisions else None
+    if not sync or not compared or (compared.all_sources, compared.destination) != (spec.all_sources, spec.destination):
+        return Standing("moving", "not compared yet")
+    if error:
+        return Standing("failed", error)
+    if status.operation_state and status.operation_state.running:
+        return Standing("moving", "syncing")
+    if ledger.held:
+        return Standing("failed", ledger.held_because or "it is held after a rollback")
+    synced = sync.status == SyncState.SYNCED
+    if synced and ledger.failure:
+        return Standing("failed", f"its last sync failed: {ledger.failure.message}")
+    # Until the sync, its health is that of the revision before.
+    deployed = synced or bool(ledger.deployed and ledger.deployed.all_revisions == revisions)
+    if deployed and health.status == HealthState.DEGRADED:
+        return Standing("failed", f"Degraded: {health.message}".rstrip(": "))
+    if synced and health.status == HealthState.HEALTHY and not ledger.partial:
+        return Standing("ready", healthy_since=parse_time(health.last_transition_time))
+    return Standing("moving", f"{sync.status}, {health.status}")
+
+
+def _promoted(app: Application) -> tuple[str, ...]:
+    with suppress(InputError):
+        return promotion.revisions if (promotion := promotion_of(app)) else ()
+    return ()
+
+
+def _fitted(
+    appset: AppSet, live: Manifest, wanted: Manifest | None, newest: Manifest, jq_paths: JqPaths, spec: Manifest
+) -> Manifest:
+    if wanted is None or spec == newest:
+        return newest
+    result: Manifest = rewritten(appset, live, {**wanted, "spec": spec}, jq_paths)["spec"]
+    return result

@@ -1,0 +1,68 @@
+"""What an ApplicationSet from a file would do. Reads the control cluster and Git, and writes nothing."""
+
+import time
+from contextlib import closing
+
+from reconciler.appsets.applications import owned_part
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.inputs import Inputs, Tools
+from reconciler.appsets.members import step_of
+from reconciler.appsets.plan import Change, all_at_once
+from reconciler.cluster.api import Cluster
+from reconciler.config import Config
+from reconciler.diff.changes import unified_diff
+from reconciler.engine.scope import Scopes
+from reconciler.errors import InputError
+from reconciler.live.jq_pool import jq_paths
+from reconciler.model.application import LEDGER, VERSION
+from reconciler.model.objects import Manifest
+from reconciler.model.promotion import PROMOTION
+from reconciler.model.redact import redact, safe_message
+from reconciler.model.reports import Report
+
+
+class PlannedChange(Report):
+    name: str
+    action: str
+    step: int = 0
+    diff: str = ""
+
+
+class Preview(Report):
+    name: str
+    changes: tuple[PlannedChange, ...]
+    unchanged: int
+    problems: tuple[str, ...]
+    needs_approval: str = ""
+
+
+def preview(manifest: Manifest, config: Config, control: Cluster) -> Preview:
+    """For a rollout: the state at its end."""
+    appset, now = AppSet(manifest, config.namespace), time.time()
+    if (namespace := manifest["metadata"].get("namespace")) not in (None, "", config.namespace):
+        raise InputError(f"{appset.name} names namespace {namespace}, but only sets in {config.namespace} are served")
+    stored = control.get(appset.key, VERSION)
+    appset.uid = stored["metadata"]["uid"] if stored else ""
+    scopes, tools = Scopes(config, control), Tools(config)
+    with closing(scopes.sources), closing(tools.git):
+        inputs = Inputs(appset, scopes, tools, not_before=now, refs_not_before=now, last_seen={})
+        planned = inputs.plan(inputs.generate(), thorough=True)
+    writes = all_at_once(appset, planned, jq_paths)
+    return Preview(
+        name=appset.name,
+        changes=tuple(_described(appset, change) for change in (*writes, *planned.deletions)),
+        unchanged=len(planned.wanted) - len(writes),
+        problems=tuple(map(safe_message, planned.problems)),
+        needs_approval=planned.approval.message if planned.approval else "",
+    )
+
+
+def _described(appset: AppSet, change: Change) -> PlannedChange:
+    before, after = (app and _shown(app) for app in (change.before, change.after))
+    step = step_of(appset, change.after or change.before or {})
+    return PlannedChange(name=change.name, action=change.action, step=step, diff=redact(unified_diff(before, after)))
+
+
+def _shown(app: Manifest) -> Manifest:
+    annotations = {k: v for k, v in (app["metadata"].get("annotations") or {}).items() if k not in (LEDGER, PROMOTION)}
+    return owned_part({**app, "metadata": {**app["metadata"], "annotations": annotations}})

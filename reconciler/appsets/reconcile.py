@@ -1,0 +1,250 @@
+"""One reconcile of one set:
+
+generate -> read live -> plan -> advance the rollout -> record -> write Applications -> report
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import orjson
+from pydantic import Field, ValidationError
+
+from reconciler.appsets import removal, reporting
+from reconciler.appsets.applications import SET_LABEL, Generated
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.inputs import Inputs, Tools
+from reconciler.appsets.members import Member, members, promoted, step_of
+from reconciler.appsets.plan import Change, Plan, all_at_once, changes_to
+from reconciler.appsets.releases import Release, read_state, state_text
+from reconciler.appsets.rollout import Facts, Progress, advance
+from reconciler.appsets.writer import SetWriter
+from reconciler.engine.failures import APP_ERRORS, AppError
+from reconciler.engine.record import Superseded
+from reconciler.engine.services import Services
+from reconciler.engine.targeting import follows
+from reconciler.engine.timing import DEFAULT_DEADLINE, Alarms, sync_deadline
+from reconciler.errors import InvalidSpec
+from reconciler.live.jq_pool import jq_paths
+from reconciler.model import pauses
+from reconciler.model.application import RESOURCES_FINALIZER, Application
+from reconciler.model.base import Model
+from reconciler.model.redact import safe_message
+from reconciler.model.set_reports import (
+    APPROVED_PREFIX,
+    AWAITING,
+    ROLLOUT,
+    SET_REFRESH,
+    Approval,
+    Awaiting,
+    MemberReport,
+    SetReport,
+)
+from reconciler.model.times import format_time
+from reconciler.store.dependents import Dependents
+from reconciler.store.leases import Outcome, Work
+from reconciler.store.outbox import Outbox
+from reconciler.store.sets import SetReports
+from reconciler.sync.steps import several
+
+RETRY_SECONDS = 30.0
+MOST_PROBLEMS = 50
+
+
+class SetMemo(Model):
+    """Only ever a hint."""
+
+    follows: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    revisions: dict[str, str] = Field(default_factory=dict)
+    # The uid of the set, once all that it owns has its label.
+    labelled: str = ""
+
+
+def memo_of(work: Work) -> SetMemo:
+    with suppress(ValidationError):
+        return SetMemo.model_validate_json(work.memo)
+    return SetMemo()
+
+
+class SetReconcile:
+    def __init__(self, services: Services, tools: Tools, work: Work, appset: AppSet) -> None:
+        self._services = services
+        self._work = work
+        self._set = appset
+        self._memo = memo_of(work)
+        self._alarms = Alarms(self._clock)
+        self._reports = SetReports(services.store.redis)
+        self._writer = SetWriter(appset, services.installation.control, self._before_write)
+        asked_at = work.noted_at if SET_REFRESH in appset.annotations else work.asked_at or work.noted_at
+        self._inputs = Inputs(
+            appset,
+            services.scopes,
+            tools,
+            not_before=work.local_time(work.noted_at),
+            refs_not_before=work.local_time(asked_at),
+            last_seen=self._memo.revisions,
+        )
+        self._report = SetReport(
+            name=appset.name, selector=f"{SET_LABEL}={appset.label}", checked_at=format_time(work.began_at)
+        )
+        self._problems: list[str] = []
+        self._generated = False
+
+    def run(self) -> Outcome:
+        try:
+            if self._set.deleted_at:
+                self._dissolve()
+            else:
+                self._converge()
+        except APP_ERRORS as error:
+            self._note(error)
+            # Nothing has changed, so what was last known still holds.
+            self._report = (self._reports.get(self._set.name) or self._report).changed(
+                checked_at=self._report.checked_at
+            )
+        return self._conclude()
+
+    def _clock(self) -> float:
+        return time.time() - self._work.clock_offset
+
+    def _before_write(self) -> None:
+        if self._services.stopping.is_set():
+            raise Superseded("this worker is stopping")
+        self._services.leases.check(self._work)
+
+    def _note(self, error: AppError) -> None:
+        self._problems.insert(0, str(error))
+        if not isinstance(error, InvalidSpec):
+            self._alarms.after(RETRY_SECONDS, "retrying after an error")
+
+    def _converge(self) -> None:
+        appset, writer = self._set, self._writer
+        steps, generated = appset.steps, self._inputs.generate()
+        self._generated = True
+        planned = self._plan(generated)
+        self._problems += planned.problems
+        if steps:
+            progress = self._advance(planned)
+            changes = changes_to(planned.live, promoted(appset, planned, progress.given, jq_paths))
+        else:
+            progress, changes = Progress(), all_at_once(appset, planned, jq_paths)
+            self._report = self._report.changed(apps=tuple(MemberReport(name=n) for n in sorted(planned.wanted)))
+        unapproved = [planned.approval] if planned.approval and planned.approval.token not in appset.approved else []
+        # The record comes first: the apps follow from it, so a worker that dies among them loses nothing.
+        self._record(progress, [*unapproved, *progress.approvals])
+        if removal.deletes_in_reverse(appset):
+            writer.set_finalizer(RESOURCES_FINALIZER, present=True)
+        writer.apply(changes)
+        if not (writer.refused or writer.must_repeat or planned.problems or planned.surplus):
+            self._memo = self._memo.changed(labelled=appset.uid)
+        if planned.surplus and not unapproved:
+            self._delete(planned)
+        # An approval is spent once what it named is gone, or no longer asked for.
+        needed = {planned.approval.token} if planned.approval else set()
+        writer.annotate(dict.fromkeys(APPROVED_PREFIX + token for token in appset.approved - needed))
+
+    def _plan(self, generated: Generated) -> Plan:
+        if self._set.steps:  # Before they are read, so that a change in between still wakes us.
+            self._wait_on([app["metadata"]["name"] for app in generated.apps])
+        return self._inputs.plan(generated, thorough=self._memo.labelled != self._set.uid)
+
+    def _wait_on(self, apps: Sequence[str]) -> None:
+        Dependents(self._services.store.redis).add(self._work.app, apps)
+
+    def _advance(self, planned: Plan) -> Progress:
+        appset, settings, now = self._set, self._inputs.settings, self._clock()
+        self._wait_on(planned.spared)
+        found = list(members(appset, planned, settings, now, jq_paths))
+        newest = self._newest(found)
+        facts = Facts(
+            uid=appset.uid,
+            steps=appset.steps,
+            members=found,
+            state=read_state(appset.annotations.get(ROLLOUT, "")),
+            newest=newest,
+            now=now,
+            approved=appset.approved,
+            incomplete={step_of(appset, app) for name, app in planned.skipped.items() if name not in planned.live},
+            patience=sync_deadline(settings) or DEFAULT_DEADLINE,
+        )
+        progress = advance(facts)
+        self._alarms.at(min(progress.wake_at, default=None), "a soak, pause or deadline has ended")
+        self._report = self._report.changed(
+            apps=tuple(reporting.member_report(member, *progress.given[member.name]) for member in found),
+            steps=tuple(progress.steps),
+            newest=tuple(dict.fromkeys(newest.revisions.values()))[:20] if newest else (),
+        )
+        return progress
+
+    def _newest(self, found: Sequence[Member]) -> Release | None:
+        try:
+            return self._inputs.release({member.name: member.spec for member in found if member.step})
+        except APP_ERRORS as error:
+            self._note(error)
+            return None
+
+    def _record(self, progress: Progress, approvals: Sequence[Approval]) -> None:
+        appset, stored = self._set, self._set.annotations.get(ROLLOUT)
+        if appset.steps and (stored is None or read_state(stored) != progress.state):
+            stored = state_text(progress.state)
+        awaiting = orjson.dumps(Awaiting(approvals=tuple(approvals)).dump()).decode() if approvals else None
+        # The outbox drops repeats, so sending first loses none and doubles none.
+        Outbox(self._services.store.redis).put(
+            reporting.letters(appset, approvals, progress.halts, self._report.checked_at)
+        )
+        self._writer.annotate({ROLLOUT: stored if appset.steps else None, AWAITING: awaiting})
+        self._report = self._report.changed(approvals=tuple(approvals))
+
+    def _delete(self, planned: Plan) -> None:
+        for name in planned.surplus:
+            app = Application(planned.live[name], self._set.key.namespace)
+            if pause := pauses.pause_of(app, self._inputs.settings, self._clock()):
+                self._problems.append(f"nothing is deleted while {name} waits: {pauses.in_words(pause)}")
+                self._alarms.at(pauses.ends(pause), "a pause has ended")
+                return
+        self._remove([removal.deletion(self._set, planned.live[name]) for name in planned.surplus])
+
+    def _remove(self, changes: Sequence[Change]) -> None:
+        """Updates go alone, so that an approval still names the same apps when their deletions follow."""
+        updates = [change for change in changes if change.after]
+        self._writer.apply(updates or changes)
+        if updates and not self._writer.refused:
+            self._alarms.after(0, "deleting its Applications")
+
+    def _dissolve(self) -> None:
+        remaining: list[str] = []
+        if RESOURCES_FINALIZER in self._set.finalizers:
+            changes, remaining = removal.dissolution(self._set, self._inputs.applications())
+            self._remove(changes)
+            if remaining:
+                self._alarms.after(RETRY_SECONDS, "resuming a deletion")
+            else:
+                self._writer.set_finalizer(RESOURCES_FINALIZER, present=False)
+        self._report = self._report.changed(state="Deleting", message=several(remaining))
+
+    def _conclude(self) -> Outcome:
+        appset, writer, inputs = self._set, self._writer, self._inputs
+        problems = tuple(safe_message(text) for text in [*self._problems, *writer.refused][:MOST_PROBLEMS])
+        report = self._report.changed(problems=problems)
+        if problems or not appset.deleted_at:
+            report = reporting.with_verdict(report)
+        if not appset.deleted_at:
+            writer.annotate({SET_REFRESH: None})
+            writer.set_conditions(reporting.conditions(appset, report, generated=self._generated))
+        self._services.leases.check(self._work)
+        self._reports.put(report)
+        if writer.must_repeat or writer.refused:
+            self._alarms.after(RETRY_SECONDS if writer.refused else 0.5, "writing its Applications again")
+        self._alarms.after(inputs.requeue_after, "requeueAfterSeconds")
+        followed = follows(tuple(inputs.followed.values()))
+        followed = self._memo.follows | followed if problems else followed
+        if followed != self._memo.follows:
+            self._services.store.followers.update(self._work.app, followed, before=self._memo.follows)
+        memo = self._memo.changed(follows=followed, revisions=inputs.revisions)
+        did = ", ".join(f"{action}d {count}" for action, count in Counter(c.action for c in writer.done).items())
+        return Outcome(
+            text=" - ".join(filter(None, (report.state, report.message, did))),
+            memo=memo.model_dump_json(),
+            wake=self._alarms.earliest(),
+        )

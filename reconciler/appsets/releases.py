@@ -1,0 +1,117 @@
+"""What a rollout remembers. It lives in an annotation on the set, since Argo CD's CRD drops unknown status fields."""
+
+import base64
+import lzma
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import orjson
+
+from reconciler.errors import InvalidSpec
+from reconciler.model.base import Model
+from reconciler.model.objects import Manifest, digest
+from reconciler.model.source import Source
+from reconciler.model.urls import repository_identity
+
+# An object's annotations may total 256 KiB.
+MOST_STORED_BYTES = 200_000
+_MOST_UNPACKED_BYTES = 200_000_000
+
+
+class Target(NamedTuple):
+    """What one app is to run. With no revisions it is not synced."""
+
+    spec: Manifest
+    revisions: tuple[str, ...] = ()
+
+
+def sources_of(spec: Manifest) -> list[Source]:
+    """Only the fields that choose a revision."""
+    given = spec.get("sources") or [spec.get("source") or {}]
+    names = ("repoURL", "chart", "targetRevision", "tagPrefix")
+    return [Source.model_validate({name: str(each.get(name) or "") for name in names}) for each in given]
+
+
+def ref_of(source: Source) -> str:
+    """Holds no credential, even if the URL does."""
+    parts = [repository_identity(source.repo_url), source.chart, source.target_revision or "HEAD", source.tag_prefix]
+    return digest(parts)[:12]
+
+
+@dataclass(frozen=True)
+class Release:
+    """The whole set at one moment: what each ref pointed at, and each app's spec. It moves through the steps as one."""
+
+    revisions: Mapping[str, str]
+    specs: Mapping[str, Manifest]
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.revisions, self.specs])[:16]
+
+    def target(self, spec: Manifest) -> Target:
+        found = tuple(self.revisions.get(ref_of(source), "") for source in sources_of(spec))
+        return Target(spec, found if all(found) else ())
+
+
+class StepState(Model):
+    # A digest of its selector: a step that is moved in the list keeps its own state.
+    key: str
+    # The release that it is given, and the last that it has proved.
+    release: str = ""
+    proved: str = ""
+    moved_at: float = 0
+    healthy_since: float = 0
+    halted: bool = False
+
+
+class _Stored(Model):
+    format: int
+    steps: tuple[StepState, ...]
+    abandoned: tuple[str, ...] = ()
+    revisions: dict[str, dict[str, str]]
+    # By app, and then by release. Specs are much alike, so they shrink to a few bytes each.
+    specs: str
+
+
+@dataclass(frozen=True)
+class RolloutState:
+    steps: tuple[StepState, ...] = ()
+    releases: Mapping[str, Release] = field(default_factory=dict)
+    # Releases that a step gave up while they were failing. They go no further.
+    abandoned: tuple[str, ...] = ()
+
+
+def read_state(text: str) -> RolloutState:
+    """Without a readable one, each app keeps what it has and the newest release starts at the first step."""
+    try:
+        stored = _Stored.model_validate_json(text)
+        specs = orjson.loads(lzma.LZMADecompressor().decompress(base64.b64decode(stored.specs), _MOST_UNPACKED_BYTES))
+        releases = {
+            name: Release(revisions, {app: each[name] for app, each in specs.items() if name in each})
+            for name, revisions in stored.revisions.items()
+        }
+    except (ValueError, TypeError, AttributeError, lzma.LZMAError):
+        return RolloutState()
+    named = {name for step in stored.steps for name in (step.release, step.proved) if name}
+    return RolloutState(stored.steps, releases, stored.abandoned) if named <= releases.keys() else RolloutState()
+
+
+def state_text(state: RolloutState) -> str:
+    specs: dict[str, dict[str, Any]] = {}
+    for name, release in state.releases.items():
+        for app, spec in release.specs.items():
+            specs.setdefault(app, {})[name] = spec
+    stored = _Stored(
+        format=1,
+        steps=state.steps,
+        abandoned=state.abandoned,
+        revisions={name: dict(release.revisions) for name, release in state.releases.items()},
+        specs=base64.b64encode(lzma.compress(orjson.dumps(specs, option=orjson.OPT_SORT_KEYS), preset=1)).decode(),
+    )
+    text = orjson.dumps(stored.dump()).decode()
+    if len(text) > MOST_STORED_BYTES:
+        raise InvalidSpec(f"the rollout's record would exceed {MOST_STORED_BYTES // 1000} kB; split the set")
+    return text

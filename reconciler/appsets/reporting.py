@@ -1,0 +1,71 @@
+"""Says how a set is doing: in its report, its status and notifications."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.members import Member
+from reconciler.appsets.releases import Target
+from reconciler.model.objects import Manifest, digest, labels_of
+from reconciler.model.set_reports import QUEUE_PREFIX, Approval, MemberReport, SetReport, awaited
+from reconciler.sync.steps import several
+
+_UNDER_WAY = ("Progressing", "Soaking", "Paused", "Waiting")
+
+
+def member_report(member: Member, target: Target, waits_for: str) -> MemberReport:
+    trouble = member.standing.why if member.has == target and target.revisions else ""
+    return MemberReport(name=member.name, step=member.step, revisions=target.revisions, message=trouble or waits_for)
+
+
+def with_verdict(report: SetReport) -> SetReport:
+    """Sets `state` and `message` by what most needs attention."""
+    steps = {step.state: f"step {step.number}: {step.waits_for}" for step in reversed(report.steps)}
+    candidates = [
+        ("Halted", steps.get("Halted")),
+        ("Error", several(list(report.problems))),
+        ("NeedsApproval", several([approval.message for approval in report.approvals])),
+        *(("RollingOut", steps.get(state)) for state in _UNDER_WAY),
+        ("Degraded", steps.get("Degraded")),
+    ]
+    state, message = next(((state, text) for state, text in candidates if text), ("Ready", ""))
+    return report.changed(state=state, message=message)
+
+
+def conditions(appset: AppSet, report: SetReport, *, generated: bool) -> list[Manifest]:
+    """In the types that Argo CD's CRD and its users' health checks know. They change only when the state does."""
+    problem, waits = several(list(report.problems)), several([approval.message for approval in report.approvals])
+    rolling = any(step.state not in ("Done", "Degraded") for step in report.steps)
+    facts = [
+        ("ErrorOccurred", bool(problem), problem),
+        ("ParametersGenerated", generated, "" if generated else problem),
+        ("ResourcesUpToDate", not (problem or waits or rolling), problem or waits),
+        *([("RolloutProgressing", rolling, "")] if report.steps else []),
+    ]
+    before = {
+        (old.get("type"), old.get("status")): old for old in (appset.raw.get("status") or {}).get("conditions", ())
+    }
+    return [
+        {
+            "type": kind,
+            "status": str(holds),
+            "reason": report.state,
+            "message": message,
+            "lastTransitionTime": before.get((kind, str(holds)), {}).get("lastTransitionTime") or report.checked_at,
+        }
+        for kind, holds, message in facts
+    ]
+
+
+def letters(
+    appset: AppSet, approvals: Sequence[Approval], halts: Sequence[tuple[object, str]], at: str
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """In the shape of an app's notices."""
+    known = {approval.token for approval in awaited(appset.raw)}
+    events: list[tuple[str, object, str]] = [("rollout-halted", identity, message) for identity, message in halts]
+    events += [("approval-needed", each.token, each.message) for each in approvals if each.token not in known]
+    blank = dict.fromkeys(("project", "cluster", "namespace", "revision", "sync", "health"), "")
+    about = {"app": QUEUE_PREFIX + appset.name, "labels": dict(labels_of(appset.raw)), "at": at, **blank}
+    for event, identity, message in events:
+        notice_id = digest([appset.uid, event, identity])[:20]
+        yield notice_id, {"id": notice_id, "event": event, "message": message, **about}

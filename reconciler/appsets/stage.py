@@ -1,0 +1,50 @@
+"""How the apps of one step stand to one release."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from reconciler.appsets.members import Member
+from reconciler.appsets.releases import Release, Target
+
+
+@dataclass
+class Stage:
+    targets: dict[str, Target] = field(default_factory=dict)
+    # Those that have their target, by how they are doing with it, and those that lack it.
+    ready: list[Member] = field(default_factory=list)
+    moving: list[Member] = field(default_factory=list)
+    failed: list[Member] = field(default_factory=list)
+    behind: list[Member] = field(default_factory=list)
+    # The release does not know them: they get its revisions, but have no say in whether it is good.
+    latecomers: set[str] = field(default_factory=set)
+
+    @property
+    def failures(self) -> list[Member]:
+        return self._counted(self.failed)
+
+    @property
+    def unfinished(self) -> list[Member]:
+        return self._counted([*self.failed, *self.moving, *self.behind])
+
+    @property
+    def revisions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(revision for target in self.targets.values() for revision in target.revisions))
+
+    def _counted(self, members: Iterable[Member]) -> list[Member]:
+        return [member for member in members if member.name not in self.latecomers]
+
+
+def stage_of(members: Sequence[Member], release: Release | None) -> Stage:
+    stage = Stage()
+    for member in members if release else ():
+        assert release
+        known = release.specs.get(member.name)
+        target = release.target(member.fit(known) if known else member.has.spec if member.has else member.spec)
+        stage.targets[member.name] = target
+        if not (known and target.revisions):
+            stage.latecomers.add(member.name)
+        if member.has != target:
+            stage.behind.append(member)
+        elif target.revisions:
+            getattr(stage, member.standing.verdict).append(member)
+    return stage

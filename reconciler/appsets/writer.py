@@ -1,0 +1,106 @@
+"""Writes a set and its Applications. Every write has a precondition, and follows a check of the lock."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from reconciler.appsets.applications import marked
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.plan import Change
+from reconciler.cluster.api import Cluster
+from reconciler.cluster.errors import ApiError, Conflict, NotFound
+from reconciler.engine.record import Superseded
+from reconciler.model.application import LEDGER, VERSION, Application
+from reconciler.model.objects import Manifest, ObjectKey, annotations_of
+
+_TRIES = 5
+
+
+class SetWriter:
+    def __init__(self, appset: AppSet, control: Cluster, before_write: Callable[[], None]) -> None:
+        self._set = appset
+        self._stored = appset.raw
+        self._control = control
+        self._before_write = before_write
+        self.done: list[Change] = []
+        # Applications that the server refused, and whether any changed under us.
+        self.refused: list[str] = []
+        self.must_repeat = False
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            try:
+                self._apply(change)
+                self.done.append(change)
+            except (Conflict, NotFound) as error:
+                self.must_repeat = True
+                self.refused += [] if error.subject == change.name else [f"{change.name}: {error}"]
+            except ApiError as error:
+                if error.transient:
+                    raise
+                self.refused.append(f"cannot {change.action} {change.name}: {error}")
+
+    def annotate(self, annotations: Mapping[str, str | None]) -> None:
+        stored = annotations_of(self._stored)
+        if changed := {name: value for name, value in annotations.items() if stored.get(name) != value}:
+            self._patch({"annotations": changed})
+
+    def set_finalizer(self, name: str, *, present: bool) -> None:
+        finalizers = self._stored["metadata"].get("finalizers") or []
+        if (name in finalizers) != present:
+            self._patch({"finalizers": [*finalizers, name] if present else [f for f in finalizers if f != name]})
+
+    def set_conditions(self, conditions: list[Manifest]) -> None:
+        if conditions != (self._stored.get("status") or {}).get("conditions"):
+            self._patch({}, {"status": {"conditions": conditions}}, "status")
+
+    def _patch(self, metadata: Manifest, rest: Manifest | None = None, subresource: str = "") -> None:
+        patch = {"metadata": {**metadata, "resourceVersion": self._stored["metadata"]["resourceVersion"]}}
+        self._before_write()
+        try:
+            self._stored = self._control.patch(
+                self._set.key, patch | (rest or {}), version=VERSION, subresource=subresource
+            )
+        except (Conflict, NotFound):
+            raise Superseded("the set was edited") from None
+
+    def _apply(self, change: Change) -> None:
+        """An app's worker saves its status often. Such a write is carried over; any other calls for a new plan."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._before_write()
+                return self._send(change)
+            except Conflict:
+                if not tries_left or (rebased := self._rebased(change)) is None:
+                    raise
+                change = rebased
+        return None
+
+    def _send(self, change: Change) -> None:
+        if change.after:
+            (self._control.replace if change.before else self._control.create)(change.after)
+        elif change.before:
+            metadata = change.before["metadata"]
+            self._control.delete(
+                ObjectKey.of(change.before),
+                uid=metadata["uid"],
+                resource_version=metadata["resourceVersion"],
+                version=VERSION,
+                propagation="Background",
+            )
+
+    def _rebased(self, change: Change) -> Change | None:
+        fresh = self._control.get(ObjectKey.of(change.before), VERSION) if change.before else None
+        if not (fresh and change.before and _as_people_set(fresh) == _as_people_set(change.before)):
+            return None
+        if change.after is None:
+            return Change(fresh, None)
+        ours = {name: change.after["metadata"].get(name) for name in ("labels", "annotations", "finalizers")}
+        owners = change.after["metadata"].get("ownerReferences")
+        after = {**fresh, "metadata": {**fresh["metadata"], **ours, "ownerReferences": owners}}
+        after = marked(after, "annotations", LEDGER, annotations_of(fresh).get(LEDGER))
+        return Change(fresh, {**after, "spec": change.after["spec"]})
+
+
+def _as_people_set(raw: Manifest) -> object:
+    app = Application(raw, "")
+    annotations = {name: value for name, value in app.annotations.items() if name != LEDGER}
+    return app.intent, annotations, app.finalizers, raw["metadata"].get("ownerReferences")

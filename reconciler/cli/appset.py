@@ -1,0 +1,168 @@
+"""`reconciler appset`."""
+
+import getpass
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reconciler.cli.files import Files, read_objects
+from reconciler.cli.output import Format, Output, note, show
+from reconciler.cli.tables import fields, table
+from reconciler.cli.text import Styled, counted, one_line, paint, printable, short_revision
+from reconciler.config import Config
+from reconciler.errors import InputError
+
+if TYPE_CHECKING:
+    from reconciler.appsets.preview import Preview
+    from reconciler.cluster.api import Cluster
+    from reconciler.model.set_reports import Approval, SetReport
+
+cli = typer.Typer(no_args_is_help=True, help="Show, preview and approve ApplicationSets and their rollouts.")
+
+Name = Annotated[str, typer.Argument(help="The ApplicationSet.")]
+_COLOURS = {
+    "green": ("Ready", "Done", "+"),
+    "red": ("Halted", "Error", "Degraded", "-"),
+    "yellow": ("NeedsApproval",),
+    "blue": ("RollingOut", "Progressing", "Soaking"),
+    "cyan": ("Paused", "@"),
+}
+_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
+
+
+@cli.command("list")
+def list_sets(output: Output = Format.TEXT) -> None:
+    """Show each set's state, and what it waits for."""
+    reports = _reports()
+    rows = ([r.name, _state(r.state), str(len(r.apps)), _revisions(r.newest), r.message] for r in reports)
+    show(output, [r.to_json() for r in reports], lambda: table(("NAME", "STATE", "APPS", "NEWEST", "MESSAGE"), rows))
+    if not reports:
+        note("there are no ApplicationSets")
+
+
+@cli.command()
+def get(name: Name, output: Output = Format.TEXT) -> None:
+    """Show a set's Applications and, for a rollout, which revision is where."""
+    [report] = _reports(name)
+    show(output, report.to_json(), lambda: _details(report))
+
+
+@cli.command()
+def approve(
+    name: Name,
+    token: Annotated[str, typer.Option(help="Approve only this, as `appset get` showed it, without asking.")] = "",
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve all that waits, without asking.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Approve a step of a rollout, or deletions. Needs your own right to patch the set."""
+    from reconciler.model.set_reports import set_key
+    from reconciler.scripting import set_approvals
+
+    config = Config.from_env()
+    key, control = set_key(name, config.namespace), _control(config)
+    waiting = [each for each in set_approvals.waiting_approvals(control, key) if token in ("", each.token)]
+    if not waiting:
+        which = " with that token; it may have been replaced" if token else ""
+        raise InputError(f"nothing in {name} waits for approval{which}")
+    chosen = [each for each in waiting if _confirmed(name, each, asked=not (yes or token))]
+    if not chosen:
+        raise typer.Exit(1)
+    set_approvals.approve(control, key, chosen, _user())
+    show(output, [each.to_json() for each in chosen], lambda: [f"{name}: approved {each.token}" for each in chosen])
+
+
+@cli.command()
+def preview(files: Files, output: Output = Format.TEXT) -> None:
+    """Show what the sets in a file would create, change and delete. Exits 1 if anything, and 2 for a problem."""
+    from reconciler.appsets import preview as previews
+    from reconciler.model.set_reports import KIND
+
+    manifests = [each for each in read_objects(files) if each["kind"] == KIND]
+    if not manifests:
+        raise InputError(f"{', '.join(files)}: found no ApplicationSet")
+    config = Config.from_env()
+    found = [previews.preview(manifest, config, _control(config)) for manifest in manifests]
+    show(output, [each.to_json() for each in found], lambda: (line for each in found for line in _diffs(each)))
+    for each in found:
+        actions = [change.action for change in each.changes]
+        counts = ", ".join(f"{actions.count(action)} to {action}" for action in ("create", "update", "delete"))
+        for text in filter(None, (*each.problems, each.needs_approval, f"{counts}, {each.unchanged} unchanged")):
+            note(f"{each.name}: {text}")
+    raise typer.Exit(2 if any(each.problems for each in found) else int(any(each.changes for each in found)))
+
+
+def _reports(name: str = "") -> list["SetReport"]:
+    from reconciler.model.set_reports import SetReport
+    from reconciler.scripting.questions import ask
+    from reconciler.store.store import Store
+
+    return [SetReport.model_validate(each) for each in ask(Store(Config.from_env().redis_url), "sets", name=name)]
+
+
+def _control(config: Config) -> "Cluster":
+    from reconciler.scripting.control import Control
+
+    return Control(config).cluster
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def _confirmed(name: str, approval: "Approval", *, asked: bool) -> bool:
+    note(f"{name}: {approval.message}")
+    if approval.kind == "deletion":
+        note(f"to be deleted: {', '.join(approval.apps)}")
+    if asked and not sys.stdin.isatty():
+        raise InputError(f"to approve this without a terminal, add --token {approval.token}, or --yes")
+    return not asked or typer.confirm("Approve?", err=True)
+
+
+def _details(report: "SetReport") -> Iterator[str]:
+    yield from fields(
+        [
+            ("Name", report.name),
+            ("State", _state(report.state)),
+            ("Apps", counted(len(report.apps), "Application")),
+            ("Newest", _revisions(report.newest)),
+            ("Checked", report.checked_at),
+            *(("Problem", problem) for problem in report.problems),
+        ]
+    )
+    steps = (
+        [str(s.number), s.selector, _state(s.state), _revisions(s.revisions), f"{s.ready}/{s.apps}", s.waits_for]
+        for s in report.steps
+    )
+    yield from _section(table(("STEP", "SELECTS", "STATE", "REVISION", "READY", "WAITS FOR"), steps))
+    if report.steps:
+        apps = ([app.name, str(app.step or ""), _revisions(app.revisions), app.message] for app in report.apps)
+        yield from _section(table(("APP", "STEP", "REVISION", "MESSAGE"), apps))
+    else:
+        yield from _section(table(("APP",), ([app.name] for app in report.apps)))
+    for approval in report.approvals:
+        command = f"  reconciler appset approve {report.name} --token {approval.token}"
+        yield from _section([paint(one_line(approval.message), "yellow"), printable(command)])
+
+
+def _diffs(found: "Preview") -> Iterator[str]:
+    for change in found.changes:
+        step = f" (step {change.step})" if change.step else ""
+        yield paint(f"===== {found.name}: {change.action} {change.name}{step} =====", "bold")
+        yield from (paint(printable(line), _COLOUR_OF.get(line[:1], "")) for line in change.diff.split("\n"))
+
+
+def _section(lines: Iterable[str]) -> list[str]:
+    return ["", *shown] if (shown := list(lines)) else []
+
+
+def _state(word: str) -> Styled:
+    return Styled(word, _COLOUR_OF.get(word, ""))
+
+
+def _revisions(revisions: Sequence[str]) -> str:
+    return ",".join(map(short_revision, revisions[:3])) + (",…" if len(revisions) > 3 else "")

@@ -1,0 +1,100 @@
+"""What scripts and pages are told about ApplicationSets, and the names by which sets are queued."""
+
+import re
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import ValidationError
+
+from reconciler.errors import InputError
+from reconciler.model.application import GROUP, OUR_PREFIX
+from reconciler.model.objects import Manifest, ObjectKey, annotations_of
+from reconciler.model.reports import Report
+
+KIND = "ApplicationSet"
+# No Application's name holds a colon, so sets can share the apps' queues and locks.
+QUEUE_PREFIX = "set:"
+
+# Annotations on the set.
+ROLLOUT = f"{OUR_PREFIX}rollout"
+AWAITING = f"{OUR_PREFIX}awaiting"
+APPROVED_PREFIX = f"{OUR_PREFIX}approved-"
+SET_REFRESH = "argocd.argoproj.io/application-set-refresh"
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+def is_object_name(text: str) -> bool:
+    return len(text) <= 253 and _NAME.fullmatch(text) is not None
+
+
+def set_key(name: str, namespace: str) -> ObjectKey:
+    if not is_object_name(name):
+        raise InputError(f"{name[:100]!r} is not a valid ApplicationSet name")
+    return ObjectKey(GROUP, KIND, namespace, name)
+
+
+def owning_set(app: Manifest) -> Manifest:
+    """The Application's reference to the set that controls it; empty if none does."""
+    owners = app["metadata"].get("ownerReferences") or ()
+    ours = (each for each in owners if each.get("kind") == KIND and each.get("apiVersion", "").startswith(f"{GROUP}/"))
+    return next((each for each in ours if each.get("controller")), {})
+
+
+class Approval(Report):
+    """Something that waits for a person. The token names exactly this, and nothing that replaces it."""
+
+    token: str
+    kind: Literal["deletion", "step"]
+    message: str
+    step: int = 0
+    revisions: tuple[str, ...] = ()
+    apps: tuple[str, ...] = ()
+
+
+class Awaiting(Report):
+    approvals: tuple[Approval, ...] = ()
+
+
+def awaited(appset: Manifest) -> tuple[Approval, ...]:
+    with suppress(ValidationError):
+        return Awaiting.model_validate_json(annotations_of(appset).get(AWAITING, "")).approvals
+    return ()
+
+
+class MemberReport(Report):
+    name: str
+    # 0 for an app in no step.
+    step: int = 0
+    revisions: tuple[str, ...] = ()
+    message: str = ""
+
+
+class StepReport(Report):
+    number: int
+    selector: str
+    # Waiting, Progressing, Soaking, NeedsApproval, Paused, Halted, Degraded or Done.
+    state: str
+    revisions: tuple[str, ...] = ()
+    apps: int = 0
+    ready: int = 0
+    waits_for: str = ""
+    soak: str = ""
+    manual_approval: bool = False
+    max_update: str = ""
+
+
+class SetReport(Report):
+    name: str
+    # Pending, Ready, RollingOut, NeedsApproval, Halted, Degraded, Deleting or Error.
+    state: str = "Pending"
+    message: str = "no worker has reconciled it yet"
+    # The label selector of its Applications.
+    selector: str = ""
+    apps: tuple[MemberReport, ...] = ()
+    problems: tuple[str, ...] = ()
+    approvals: tuple[Approval, ...] = ()
+    # Of a rollout.
+    newest: tuple[str, ...] = ()
+    steps: tuple[StepReport, ...] = ()
+    checked_at: str = ""

@@ -1,0 +1,137 @@
+"""What a set creates, updates and deletes, and what it leaves alone."""
+
+import pytest
+
+from reconciler.appsets.applications import Generated, generate
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.plan import all_at_once, plan
+from reconciler.appsets.removal import deletion, dissolution
+from reconciler.appsets.templating import default_syntax
+from reconciler.errors import InvalidSpec
+from reconciler.live.jq_pool import jq_paths
+from reconciler.model.budget import Budget
+from reconciler.model.objects import copy_of
+from tests.support.appsets import application_set, listing, rolling, template
+from tests.support.stack import FINALIZER
+
+
+def appset(*names, uid="set", metadata=None, **spec):
+    return AppSet(application_set(listing(*names), metadata={"uid": uid, **(metadata or {})}, **spec), "argocd")
+
+
+def live(*names, **options):
+    apps = map(copy_of, generate(appset(*names, **options), None, default_syntax).apps)
+    return {a["metadata"]["name"]: a | {"metadata": a["metadata"] | {"uid": a["metadata"]["name"]}} for a in apps}
+
+
+def planned(chosen, existing, doubts=()):
+    generated = Generated(generate(chosen, None, default_syntax).apps, doubts)
+    return plan(chosen, generated, existing, lambda spec: None, Budget())
+
+
+def changes(chosen, existing):
+    result = planned(chosen, existing)
+    return {change.name: change for change in (*all_at_once(chosen, result, jq_paths), *result.deletions)}
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ("sync", ["create", "delete", "update"]),
+        ("create-only", ["create"]),
+        ("create-update", ["create", "update"]),
+        ("create-delete", ["create", "delete"]),
+    ],
+)
+def test_the_policy_limits_what_is_done(policy, expected):
+    chosen = appset("new", "kept", template=template(path="v2"), syncPolicy={"applicationsSync": policy})
+    assert sorted(change.action for change in changes(chosen, live("kept", "gone")).values()) == expected
+
+
+def test_apps_of_others_are_neither_adopted_nor_deleted():
+    others = live("a", "b", uid="another-set")
+    assert changes(appset("a"), others) == {}
+    assert "does not own it" in planned(appset("a"), others).problems[0]
+
+
+def test_an_update_keeps_state_and_what_is_preserved_or_ignored():
+    existing = live("a")
+    app = existing["a"]
+    app |= {"status": {"resources": [1]}, "operation": {"sync": {}}}
+    app["metadata"]["annotations"] = {"gitops-reconciler/pause": "p", "team": "x", "stray": "y"}
+    app["metadata"]["labels"] |= {"owner": "me", "stray": "y"}
+    app["metadata"]["finalizers"] += ["post-delete-finalizer.argocd.argoproj.io", "example.com/stray"]
+    app["spec"]["source"]["targetRevision"] = "hotfix"
+    del app["spec"]["destination"]["namespace"]
+    ignored = [
+        {"jsonPointers": ["/spec/source/targetRevision"], "jqPathExpressions": [".spec.destination.namespace"]},
+        {"name": "another", "jsonPointers": ["/spec/source/path"]},
+    ]
+    preserved = {"annotations": ["team"], "labels": ["owner"]}
+    chosen = appset("a", template=template(path="v2"), preservedFields=preserved, ignoreApplicationDifferences=ignored)
+    after = changes(chosen, existing)["a"].after
+    assert (after["status"], after["operation"]) == (app["status"], app["operation"])
+    assert after["metadata"]["annotations"] == {"gitops-reconciler/pause": "p", "team": "x"}
+    assert after["metadata"]["labels"] == {"gitops-reconciler/set": "fleet", "owner": "me"}
+    assert after["metadata"]["finalizers"] == [FINALIZER, "post-delete-finalizer.argocd.argoproj.io"]
+    assert after["spec"] == app["spec"] | {"source": app["spec"]["source"] | {"path": "v2"}}
+    assert changes(chosen, {"a": after}) == {}
+
+
+def test_an_invalid_app_is_skipped_but_not_deleted():
+    assert list(changes(appset("a", "a", "b"), live("a"))) == ["b"]
+    assert changes(appset("a", template=template(destination={})), live("a")) == {}
+
+
+def test_a_result_in_doubt_deletes_nothing():
+    assert planned(appset("a", "Not_A_Name"), live("a", "b")).surplus == []
+    assert planned(appset("a"), live("a", "b"), ("a Secret is broken",)).surplus == []
+
+
+@pytest.mark.parametrize(("had", "keeps", "waits"), [(1, 0, True), (5, 1, False), (20, 9, True), (40, 25, False)])
+def test_deleting_all_or_past_the_budget_needs_approval(had, keeps, waits):
+    names = [f"app{n}" for n in range(had)]
+    assert bool(planned(appset(*names[:keeps]), live(*names)).approval) == waits
+
+
+def test_an_approval_covers_only_the_apps_that_it_named():
+    assert planned(appset(), live("a")).approval.token != planned(appset(), live("a", "b")).approval.token
+
+
+def test_preserving_resources_takes_effect_before_a_deletion():
+    chosen = appset(syncPolicy={"preserveResourcesOnDeletion": True})
+    spared = deletion(chosen, live("a")["a"]).after
+    assert spared["metadata"]["finalizers"] == []
+    assert deletion(chosen, spared).action == "delete"
+
+
+def test_a_deleted_set_deletes_in_reverse_unless_told_to_orphan():
+    spec = {
+        "template": template(labels={"env": "{{name}}"}),
+        "strategy": rolling("a", "b") | {"deletionOrder": "Reverse"},
+    }
+    existing = live("a", "b", **spec)
+    assert [(c.action, c.name) for c in dissolution(appset(**spec), existing)[0]] == [("delete", "b")]
+    assert dissolution(appset(metadata={"finalizers": ["orphan"]}, **spec), existing) == ([], [])
+
+
+def steps(annotations, **last_step):
+    annotations = {f"gitops-reconciler/{name}": value for name, value in annotations.items()}
+    return appset(metadata={"annotations": annotations}, strategy=rolling("a", "b", "c", **last_step)).steps
+
+
+def test_soak_times_and_approvals_come_from_annotations_or_step_fields():
+    found = steps({"soak": "5m, 2 = 1h", "manual-approval": "2"}, manualApproval=True)
+    assert [(step.soak, step.manual_approval) for step in found] == [(300, False), (3600, True), (300, True)]
+    assert steps({}, soak="90s")[2].soak == 90
+
+
+@pytest.mark.parametrize("annotations", [{"soak": "soon"}, {"soak": "4=1m"}, {"manual-approval": "prod"}])
+def test_a_mistyped_gate_is_an_error_rather_than_an_open_one(annotations):
+    with pytest.raises(InvalidSpec, match="step"):
+        steps(annotations)
+
+
+@pytest.mark.parametrize(("given", "limit"), [("", 10), (3, 3), ("25%", 2), ("1%", 1), ("0%", 0), (0, 0)])
+def test_max_update(given, limit):
+    assert steps({}, maxUpdate=given)[2].limit(10) == limit
