@@ -33,9 +33,20 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
-    """A context manager. `controllers` adds kube-controller-manager and the kubelet stand-in."""
+    """A context manager. `controllers` adds kube-controller-manager and the kubelet stand-in.
 
-    def __init__(self, workdir: Path, tools: Path, *, controllers: bool = True, audit_log: bool = False) -> None:
+    `audit_rules` replace those of the audit policy, which logs every request without its body.
+    """
+
+    def __init__(
+        self,
+        workdir: Path,
+        tools: Path,
+        *,
+        controllers: bool = True,
+        audit_log: bool = False,
+        audit_rules: Sequence[dict[str, object]] = (),
+    ) -> None:
         self.workdir = workdir = workdir.absolute()
         self.tools = tools
         self.port = free_port()
@@ -43,6 +54,7 @@ class ControlPlane:
         self.audit_log = workdir / "audit.log"
         self._with_controllers = controllers
         self._with_audit_log = audit_log
+        self._audit_policy = {**_AUDIT_POLICY, "rules": audit_rules or _AUDIT_POLICY["rules"]}
         self._etcd_port = free_port()
         self._processes: dict[str, Process] = {}
 
@@ -161,7 +173,7 @@ class ControlPlane:
     def _audit_flags(self) -> list[str]:
         if not self._with_audit_log:
             return []
-        policy = write_private(self.workdir / "audit-policy.json", json.dumps(_AUDIT_POLICY))
+        policy = write_private(self.workdir / "audit-policy.json", json.dumps(self._audit_policy))
         # One file, however large: readers keep offsets into it.
         return [f"--audit-policy-file={policy}", f"--audit-log-path={self.audit_log}", "--audit-log-maxsize=100000"]
 
