@@ -10,6 +10,7 @@ from reconciler.model.application import Application
 from reconciler.model.clusters import Registry
 from reconciler.model.objects import Manifest
 from reconciler.model.polling import Polling
+from reconciler.model.set_reports import QUEUE_PREFIX, owning_set
 from reconciler.model.spec import Destination
 from reconciler.store.broker import Lane
 from reconciler.store.directory import Directory
@@ -65,7 +66,7 @@ class Applications:
                 yield sighting(app, polling, listed=True)
 
         self._store.schedule.observe(sightings())
-        self._forget((known | self._apps.keys()) - listed)
+        self._forget({name for name in known | self._apps.keys() if not name.startswith(QUEUE_PREFIX)} - listed)
         self._routed_by = None
 
     def changed(self, change: str, manifest: Manifest) -> None:
@@ -74,11 +75,17 @@ class Applications:
         app = Application(manifest, self._config.namespace)
         if change == "DELETED":
             self._forget({app.name})
+            self._wake_set(app)
         elif (known := _known(app)) != (before := self._apps.get(app.name)):
             self._apps[app.name] = known
             if before is None or (before.cluster_name, before.server) != (known.cluster_name, known.server):
                 self._pools.assign({app.name: known.pool(self._directory.registry())})
             self._store.schedule.observe([sighting(app, self._polling(), listed=False)])
+            self._wake_set(app)
+
+    def _wake_set(self, app: Application) -> None:
+        if (owner := owning_set(app.raw)) and app.key.namespace == self._config.namespace:
+            self._store.queueing.trigger([QUEUE_PREFIX + owner["name"]], Trigger("one of its Applications changed"))
 
     def _handles(self, manifest: Manifest) -> bool:
         namespace, patterns = manifest["metadata"]["namespace"], self._config.application_namespaces

@@ -1,12 +1,14 @@
 """Follows the control cluster by watch, and queues the apps that each change concerns."""
 
 from beat_schedule.applications import Applications
+from beat_schedule.sets import Sets
 from beat_schedule.shared_inputs import SECRETS, Projects, Secrets, SettingsMap
 from beat_schedule.watches import Watches
 from reconciler.cluster.api import Cluster
 from reconciler.config import Config
 from reconciler.model.application import GROUP
 from reconciler.model.polling import Polling
+from reconciler.model.set_reports import KIND
 from reconciler.model.settings import CONFIG_MAP
 from reconciler.store.directory import Directory
 from reconciler.store.store import Store
@@ -21,7 +23,8 @@ class Follower:
         self._store = store
         self._watches = Watches(control)
         self.apps: Applications = Applications(config, store, lambda: self._settings.polling_or_default())
-        self._settings = SettingsMap(store.schedule, self.apps.requeue)
+        self._sets: Sets = Sets(store, lambda: self._settings.polling_or_default())
+        self._settings = SettingsMap(store.schedule, self._requeue)
 
     @property
     def polling(self) -> Polling | None:
@@ -36,8 +39,14 @@ class Follower:
         add, home, store = self._watches.add, self._config.namespace, self._store
         add("", "ConfigMap", home, self._settings, field_selector=f"metadata.name={CONFIG_MAP}")
         add(GROUP, "Application", "" if self._config.application_namespaces else home, self.apps)
-        add(GROUP, "AppProject", home, Projects(store.schedule, self.apps.requeue, self._settings))
-        add("", "Secret", home, Secrets(Directory(store.redis)), label_selector=SECRETS, metadata_only=True)
+        add(GROUP, "AppProject", home, Projects(store.schedule, self._requeue, self._settings))
+        add(GROUP, KIND, home, self._sets)
+        secrets = Secrets(Directory(store.redis), self._sets.requeue)
+        add("", "Secret", home, secrets, label_selector=SECRETS, metadata_only=True)
 
     def stop(self) -> None:
         self._watches.stop()
+
+    def _requeue(self, reason: str, project: str | None = None) -> None:
+        self.apps.requeue(reason, project)
+        self._sets.requeue(reason)

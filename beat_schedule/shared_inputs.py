@@ -1,7 +1,7 @@
 """Follows what many apps depend on: `argocd-cm`, projects, and the metadata of cluster and repository Secrets."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import structlog
@@ -83,11 +83,16 @@ class Projects:
 class Secrets:
     """Keeps nothing: even a Secret's metadata may hold its credentials, in `last-applied-configuration`."""
 
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, directory: Directory, requeue_sets: Callable[[str], None]) -> None:
         self._directory = directory
+        self._requeue_sets = requeue_sets
 
     def listed(self, _: Iterable[Manifest]) -> None:
-        self._directory.note_change()
+        self._note()
 
     def changed(self, _change: str, _secret: Manifest) -> None:
+        self._note()
+
+    def _note(self) -> None:
         self._directory.note_change()
+        self._requeue_sets("a cluster or repository Secret changed")

@@ -9,6 +9,7 @@ import structlog
 from reconciler.errors import ReconcilerError
 from reconciler.model.redact import safe_message
 from reconciler.model.requests import app_name
+from reconciler.model.set_reports import QUEUE_PREFIX
 from reconciler.scripting.questions import error_answer
 from reconciler.store.broker import QUERY_TASK, RECONCILE_TASK, Lane
 from reconciler.store.connection import REDIS_ERRORS
@@ -39,20 +40,26 @@ class _Progress:
 
 @celery.task(name=RECONCILE_TASK, bind=True)  # type: ignore[untyped-decorator]
 def reconcile(task: Any, app: str, reason: str = "called directly", queued: bool = False) -> str:
-    """Reconcile one app. `queued` marks our own messages, which do nothing if another has done their work."""
+    """Reconcile one app or set. `queued` marks our own messages, which do nothing if another has done their work."""
+    app, started = app if app.startswith(QUEUE_PREFIX) else app_name(app), time.monotonic()
+    with structlog.contextvars.bound_contextvars(app=app, task=task.request.id, cluster=""):
+        outcome = _reconcile(task, app, "" if queued else reason or "called")
+        routine = (task.request.delivery_info or {}).get("routing_key", "").startswith(Lane.POLLS.queue())
+        say = log.debug if routine and outcome in ("Synced (Healthy)", "Ready") else log.info
+        say("reconciled", reason=reason, outcome=outcome, seconds=round(time.monotonic() - started, 3))
+    return safe_message(f"{app}: {outcome}", 500)
+
+
+def _reconcile(task: Any, app: str, direct_reason: str) -> str:
     # Imported here, since beat and Flower load this module too and need none of the engine.
     from reconciler.engine.tasks import reconcile_app
     from workers.runtime import services
 
-    app, started = app_name(app), time.monotonic()
-    with structlog.contextvars.bound_contextvars(app=app, task=task.request.id, cluster=""):
-        outcome = reconcile_app(
-            services(), app, _Progress(task, app), direct_reason="" if queued else reason or "called"
-        )
-        routine = (task.request.delivery_info or {}).get("routing_key", "").startswith(Lane.POLLS.queue())
-        say = log.debug if routine and outcome == "Synced (Healthy)" else log.info
-        say("reconciled", reason=reason, outcome=outcome, seconds=round(time.monotonic() - started, 3))
-    return safe_message(f"{app}: {outcome}", 500)
+    if app.startswith(QUEUE_PREFIX):
+        from reconciler.appsets.tasks import reconcile_set
+
+        return reconcile_set(services(), app.removeprefix(QUEUE_PREFIX), direct_reason=direct_reason)
+    return reconcile_app(services(), app, _Progress(task, app), direct_reason=direct_reason)
 
 
 @celery.task(name=QUERY_TASK)  # type: ignore[untyped-decorator]

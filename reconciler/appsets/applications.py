@@ -56,7 +56,7 @@ def generate(appset: AppSet, world: World, engine: Engine) -> Generated:
     """All of them, or an error."""
     spec = appset.spec
     generators = Generators(world, engine, nested=spec.go_template)
-    patch = Document(spec.template_patch, "spec.templatePatch") if spec.template_patch else {}
+    patch: Document | Params = Document(spec.template_patch, "spec.templatePatch") if spec.template_patch else {}
     jobs: list[tuple[Any, Params]] = []
     for index, generator in enumerate(spec.generators):
         place = f"spec.generators[{index}]"
@@ -82,8 +82,8 @@ def updated(live: Manifest, wanted: Manifest, spec: SetSpec, jq_paths: JqPaths) 
     metadata = {**old, "labels": labels, "annotations": annotations, "finalizers": finalizers}
     result = {**live, "metadata": metadata, "spec": wanted["spec"]}
     ours, theirs = _ignored(spec, [result, live], jq_paths)
-    result, _ = keep_live(result, live, ours, theirs)
-    return result
+    whole: Manifest = keep_live(result, live, ours, theirs)[0]
+    return whole
 
 
 def owned_part(app: Manifest) -> Manifest:
@@ -105,7 +105,7 @@ def _is_recorded(annotation: str) -> bool:
 def _overridden(base: Any, over: Any) -> Any:
     """Argo CD's CRD makes a generator's template spell out fields that it does not mean to set, so empty is unset."""
     if isinstance(base, dict) and isinstance(over, dict):
-        unset = ("", {}, [])
+        unset: tuple[object, ...] = ("", {}, [])
         return base | {k: _overridden(base.get(k), v) for k, v in over.items() if v not in unset or k == "automated"}
     return over
 

@@ -1,6 +1,9 @@
 """What Git generators find in one commit."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import orjson
 
 from reconciler.appsets.parameters import Params
 from reconciler.errors import SourceError
@@ -9,7 +12,7 @@ from reconciler.model.base import Model
 from reconciler.sources.files import Files
 from reconciler.sources.git.objects import ObjectTooLarge
 from reconciler.sources.git.snapshot import Entry, Kind
-from reconciler.sources.yaml_loader import MAX_FILE_BYTES, read_documents
+from reconciler.sources.yaml_loader import MAX_FILE_BYTES, Document, encoding_of, load_mapping, read_documents
 
 MOST_ENTRIES = 200_000
 MOST_DEPTH = 64
@@ -60,7 +63,7 @@ def file_contents(files: Files, rules: Sequence[PathRule]) -> list[tuple[str, Pa
 
 def parameter_sets(data: bytes, name: str) -> list[Params]:
     """A mapping, or a list of them. An empty file is one empty set: its path alone may be what a template needs."""
-    documents = [document for document in read_documents(data, name) if document.value is not None]
+    documents = [document for document in _documents(data, name) if document.value is not None]
     if len(documents) > 1:
         raise SourceError(f"{documents[1].place}: expected one document; for several parameter sets, write a list")
     place, value = documents[0] if documents else (name, {})
@@ -68,6 +71,17 @@ def parameter_sets(data: bytes, name: str) -> list[Params]:
     if not all(isinstance(each, dict) for each in sets):
         raise SourceError(f"{place}: expected a mapping of parameters, or a list of such mappings")
     return sets
+
+
+def _documents(data: bytes, name: str) -> list[Document]:
+    try:
+        return read_documents(data, name)
+    except SourceError:
+        # The loader reads only a mapping as JSON, and YAML refuses JSON's escapes for characters such as emoji.
+        with suppress(ValueError, TypeError):
+            items = orjson.loads(data.decode(encoding_of(data)))
+            return [Document(name, load_mapping(orjson.dumps({"items": items}), name)["items"])]
+        raise
 
 
 def _is_chosen(matching: Sequence[PathRule]) -> bool:

@@ -35,7 +35,7 @@ def for_helm(template: str, *, strict: bool) -> str:
 
 
 def _action(template: str, start: int) -> tuple[list[str], str, int]:
-    tokens = []
+    tokens: list[str] = []
     for token in _TOKEN.finditer(template, start):
         if token[0].endswith("}}"):
             return tokens, token[0], token.end()

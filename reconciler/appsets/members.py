@@ -12,9 +12,10 @@ from reconciler.appsets.applications import JqPaths, marked
 from reconciler.appsets.definition import AppSet
 from reconciler.appsets.plan import Plan, rewritten
 from reconciler.appsets.releases import Target
+from reconciler.engine.dependencies import DEPENDS_ON
 from reconciler.errors import InputError
 from reconciler.model.application import Application
-from reconciler.model.objects import Manifest, labels_of
+from reconciler.model.objects import Manifest, annotations_of, labels_of
 from reconciler.model.pauses import pause_of
 from reconciler.model.promotion import PROMOTION, Promotion, promotion_of
 from reconciler.model.reports import PauseReport
@@ -48,6 +49,8 @@ class Member:
     has: Target | None = None
     standing: Standing = _NOT_CREATED
     pause: PauseReport | None = None
+    # The apps that it depends on.
+    needs: frozenset[str] = frozenset()
     # What would become of a spec given to it, under the set's policy and ignore rules.
     fit: Callable[[Manifest], Manifest] = lambda spec: spec
 
@@ -62,8 +65,9 @@ def members(appset: AppSet, planned: Plan, settings: Settings, now: float, jq_pa
         live, wanted = planned.live.get(name), planned.wanted.get(name)
         newest = rewritten(appset, live, wanted, jq_paths) if wanted else planned.live[name]
         step, spec = step_of(appset, newest), newest["spec"]
+        needs = frozenset(annotations_of(newest).get(DEPENDS_ON, "").replace(",", " ").split())
         if live is None:
-            yield Member(name=name, step=step, spec=spec)
+            yield Member(name=name, step=step, spec=spec, needs=needs)
             continue
         app = Application(live, appset.key.namespace)
         revisions = _promoted(app)
@@ -74,6 +78,7 @@ def members(appset: AppSet, planned: Plan, settings: Settings, now: float, jq_pa
             has=Target(live["spec"], revisions),
             standing=standing(app, revisions),
             pause=pause_of(app, settings, now),
+            needs=needs,
             fit=partial(_fitted, appset, live, wanted, spec, jq_paths),
         )
 
@@ -96,8 +101,8 @@ def promoted(
 def standing(app: Application, revisions: tuple[str, ...]) -> Standing:
     try:
         status, spec, ledger = app.status, app.spec, app.ledger
-    except InputError as error:
-        return Standing("failed", str(error))
+    except InputError as unreadable:
+        return Standing("failed", str(unreadable))
     sync, health = status.sync, status.health
     error = next((each.message for each in status.conditions if each.type in _ERRORS), "")
     if error and not (sync and sync.all_revisions):  # It could not even be opened.

@@ -34,12 +34,15 @@ def with_verdict(report: SetReport) -> SetReport:
 
 def conditions(appset: AppSet, report: SetReport, *, generated: bool) -> list[Manifest]:
     """In the types that Argo CD's CRD and its users' health checks know. They change only when the state does."""
-    problem, waits = several(list(report.problems)), several([approval.message for approval in report.approvals])
+    problem = several(list(report.problems))
+    # A parent app reads ResourcesUpToDate=False as Degraded, which a rollout in good order is not.
+    waits = several([each.message for each in report.approvals if each.kind == "deletion"])
+    waits = report.message if report.state == "Halted" else waits
     rolling = any(step.state not in ("Done", "Degraded") for step in report.steps)
     facts = [
         ("ErrorOccurred", bool(problem), problem),
         ("ParametersGenerated", generated, "" if generated else problem),
-        ("ResourcesUpToDate", not (problem or waits or rolling), problem or waits),
+        ("ResourcesUpToDate", not (problem or waits), problem or waits),
         *([("RolloutProgressing", rolling, "")] if report.steps else []),
     ]
     before = {

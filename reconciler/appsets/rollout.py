@@ -161,11 +161,12 @@ class _Pass:
         return release in self._failing or release in self._abandoned
 
     def _chosen(self, step: Step, state: StepState, stage: Stage, size: int) -> set[str]:
-        """Broken apps go first: the release may be their fix, and they have least to lose."""
+        """An app goes after those that it depends on. Broken ones go early: the release may be their fix."""
         self._out.wake_at += [pauses.ends(member.pause) for member in stage.unfinished if member.pause]
         if self._is_bad(state.release):
             return set()
-        able = sorted((m for m in stage.behind if not m.pause), key=lambda m: m.standing.verdict != "failed")
+        behind, able = {m.name for m in stage.behind}, [m for m in stage.behind if not m.pause]
+        able.sort(key=lambda member: (not behind.isdisjoint(member.needs), member.standing.verdict != "failed"))
         room = step.limit(size) - len(stage.moving)
         return {member.name for member in able[: max(room, 0)]}
 

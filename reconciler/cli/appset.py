@@ -9,7 +9,7 @@ import typer
 
 from reconciler.cli.files import Files, read_objects
 from reconciler.cli.output import Format, Output, note, show
-from reconciler.cli.tables import fields, table
+from reconciler.cli.tables import Row, fields, table
 from reconciler.cli.text import Styled, counted, one_line, paint, printable, short_revision
 from reconciler.config import Config
 from reconciler.errors import InputError
@@ -36,7 +36,9 @@ _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in wor
 def list_sets(output: Output = Format.TEXT) -> None:
     """Show each set's state, and what it waits for."""
     reports = _reports()
-    rows = ([r.name, _state(r.state), str(len(r.apps)), _revisions(r.newest), r.message] for r in reports)
+    rows: Iterable[Row] = (
+        [r.name, _state(r.state), str(len(r.apps)), _revisions(r.newest), r.message] for r in reports
+    )
     show(output, [r.to_json() for r in reports], lambda: table(("NAME", "STATE", "APPS", "NEWEST", "MESSAGE"), rows))
     if not reports:
         note("there are no ApplicationSets")
@@ -134,7 +136,7 @@ def _details(report: "SetReport") -> Iterator[str]:
             *(("Problem", problem) for problem in report.problems),
         ]
     )
-    steps = (
+    steps: Iterable[Row] = (
         [str(s.number), s.selector, _state(s.state), _revisions(s.revisions), f"{s.ready}/{s.apps}", s.waits_for]
         for s in report.steps
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import app, cluster, compare_argocd, demo, install, notifications, offline, roles, up
+from reconciler.cli import app, appset, cluster, compare_argocd, demo, install, notifications, offline, roles, up
 from reconciler.cli.output import report_error
 from reconciler.errors import ReconcilerError
 
@@ -14,6 +14,7 @@ cli = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 cli.add_typer(app.cli, name="app", rich_help_panel="Apps")
+cli.add_typer(appset.cli, name="appset", rich_help_panel="Apps")
 cli.command(rich_help_panel="Apps")(notifications.notifications)
 cli.add_typer(cluster.cli, name="cluster", rich_help_panel="Set up")
 cli.command(rich_help_panel="Files")(offline.render)

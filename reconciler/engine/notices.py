@@ -10,7 +10,7 @@ from reconciler.model.status import OperationState, Phase
 from reconciler.model.verdicts import HealthState
 from reconciler.sync.steps import several
 
-EVENTS = ("sync-failed", "degraded", "drift-healed", "fight", "approval-needed")
+EVENTS = ("sync-failed", "degraded", "drift-healed", "fight", "approval-needed", "rollout-halted")
 _BY_CONDITION = {"FightWarning": "fight", "ApprovalNeeded": "approval-needed"}
 
 

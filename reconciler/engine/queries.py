@@ -10,15 +10,17 @@ from reconciler.engine.cluster_states import cluster_states
 from reconciler.engine.differences import differences
 from reconciler.engine.drift_log import drift_of
 from reconciler.engine.services import Services
-from reconciler.errors import InputError, ReconcilerError
-from reconciler.model.application import Application
+from reconciler.errors import AppNotFound, InputError, ReconcilerError
+from reconciler.model.application import GROUP, Application
 from reconciler.model.describe import detail, summarize
 from reconciler.model.pauses import pause_of
 from reconciler.model.promotion import promotion_of
 from reconciler.model.reports import AppSummary, CommitReport
 from reconciler.model.requests import Selection, app_name
+from reconciler.model.set_reports import KIND, SetReport
 from reconciler.model.source import Source
 from reconciler.store.drift import DriftLog
+from reconciler.store.sets import SetReports
 
 
 def answer(services: Services, question: str, app: str, arguments: dict[str, Any]) -> Any:
@@ -70,6 +72,16 @@ def _resolve(services: Services, name: str, revision: str) -> str:
     return scope.resolve(_at(scope.spec.all_sources[:1], revision), asked_at)[0].revision
 
 
+def _sets(services: Services, _: str, name: str = "") -> list[dict[str, Any]]:
+    """The control cluster says which exist, so a wiped Redis hides none."""
+    installation, reports = services.installation, SetReports(services.store.redis)
+    listing = installation.control.list(GROUP, KIND, installation.namespace, metadata_only=True)
+    names = sorted(each["metadata"]["name"] for each in listing.items if name in ("", each["metadata"]["name"]))
+    if name and not names:
+        raise AppNotFound(f"there is no ApplicationSet {name[:253]} in namespace {installation.namespace}")
+    return [(reports.get(each) or SetReport(name=each)).to_json() for each in names]
+
+
 def _selected(services: Services, selection: Selection) -> list[AppSummary]:
     asked_at = time.time()
     known = {summary.name: summary for summary in services.store.summaries.all()}
@@ -106,4 +118,5 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "drift": _drift,
     "resolve": _resolve,
     "clusters": cluster_states,
+    "sets": _sets,
 }

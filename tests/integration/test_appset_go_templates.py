@@ -1,12 +1,20 @@
 """Go templates in a set, through the real helm."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
+import yaml
 
+from reconciler.appsets.applications import generate
+from reconciler.appsets.definition import AppSet
+from reconciler.appsets.generators import KnownCluster
 from reconciler.appsets.go_templates import GoTemplates
+from reconciler.appsets.members import step_of
 from reconciler.appsets.templating import Document, fill
 from reconciler.errors import InvalidSpec
+from reconciler.model.spec import parse_spec
+from reconciler.sandbox.demo import examples_dir
 from reconciler.sources.workspace import Workspace
 
 PARAMS = {
@@ -97,3 +105,12 @@ def test_a_whole_set_takes_one_call_which_is_cached(on_path, tmp_path, monkeypat
     for _ in range(2):
         assert fill(partial(GoTemplates(tmp_path).evaluate, strict=True), jobs)[299] == ["a299", "b299"]
     assert calls == ["version", "template"]
+
+
+def test_the_fleet_example_puts_each_cluster_in_its_step(on_path, tmp_path):
+    appset = AppSet(yaml.safe_load((examples_dir() / "fleet/storefront.yaml").read_text()), "argocd")
+    envs = ("dev", "staging", "production", "other")
+    world = SimpleNamespace(clusters=lambda: [KnownCluster(name=e, server=e, labels={"env": e}) for e in envs])
+    apps = generate(appset, world, partial(GoTemplates(tmp_path).evaluate, strict=True)).apps
+    placed = {parse_spec(app["spec"]).destination.name: step_of(appset, app) for app in apps}
+    assert placed == {"dev": 1, "staging": 2, "production": 3}

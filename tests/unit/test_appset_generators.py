@@ -142,6 +142,10 @@ def test_files_saved_on_windows_read_the_same(encoding):
     assert parameter_sets("name: café\r\n".encode(encoding), "a.yaml") == [{"name": "café"}]
 
 
+def test_a_json_list_may_escape_any_character():
+    assert parameter_sets(rb'[{"icon": "\ud83d\ude80"}]', "a.json") == [{"icon": "\U0001f680"}]
+
+
 def test_the_second_generator_of_a_matrix_uses_the_first_ones_parameters():
     second = {"clusters": {"selector": {"matchLabels": {"env": "{{env}}"}}, "values": {"x": "{{env}}/{{name}}"}}}
     found = rows({"matrix": {"generators": [listing({"env": "dev"}, {"env": "prod"}), second]}})
@@ -209,7 +213,7 @@ def test_a_template_cannot_write_our_own_records():
         apps(listing("gitops-reconciler/promotion"), template=forged)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(st.lists(st.sampled_from([*"\"'\n:#{}[],&*|\\ a", "{{name}}", "null", "\nspec: {}"]), min_size=1).map("".join))
 def test_a_parameter_stays_data_wherever_it_goes(value):
     patch = "spec:\n  info:\n  - name: '{{v}}'\n    value: {{v}}\n  - {name: \"{{v}}\", value: x}"

@@ -5,7 +5,7 @@ from pathlib import Path
 from tornado.template import Loader, Template
 
 # Route name -> label.
-TABS = {"main": "Overview", "apps": "Apps"}
+TABS = {"main": "Overview", "apps": "Apps", "rollouts": "Rollouts"}
 FLOWER_TABS = {"tasks": "Tasks", "workers": "Workers", "broker": "Broker"}
 
 _FLOWERS_LIST = '<ul class="app-nav navbar-nav">'

@@ -4,6 +4,7 @@ from tornado.web import StaticFileHandler, url
 
 from workers.flower.fleet.actions import Action, Outcome, SyncPreview
 from workers.flower.fleet.page import HERE
+from workers.flower.fleet.rollouts import Rollouts
 from workers.flower.fleet.views import AppList, AppPage, Overview
 
 ROUTES = [
@@ -12,6 +13,7 @@ ROUTES = [
     url(r"/apps/([^/]+)", AppPage, name="app"),
     url(r"/apps/([^/]+)/preview", SyncPreview, name="preview"),
     url(r"/apps/([^/]+)/([a-z]+)", Action, name="action"),
+    url(r"/rollouts", Rollouts, name="rollouts"),
     url(r"/requests/([0-9a-f]+)", Outcome, name="outcome"),
     url(r"/assets/(.+)", StaticFileHandler, {"path": str(HERE / "static")}, name="asset"),
 ]

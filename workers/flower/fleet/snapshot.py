@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from reconciler.model.reports import AppSummary, DriftReport
+from reconciler.model.set_reports import SetReport
 from reconciler.store import keys
 from reconciler.store.breaker import Breakers, BreakerState
 from reconciler.store.connection import reaching
 from reconciler.store.deliveries import Deliveries, Delivery
 from reconciler.store.queueing import Backlog
+from reconciler.store.sets import SetReports
 from reconciler.store.store import Store
 from workers.flower.fleet.concerns import Row, row_of
 from workers.flower.fleet.tally import Tally, tally
@@ -32,6 +34,7 @@ class Snapshot:
     drifts: Sequence[DriftReport] = ()
     drift_by_minute: Sequence[tuple[float, int, int]] = ()
     deliveries: Sequence[Delivery] = ()
+    sets: Sequence[SetReport] = ()
 
 
 class SnapshotReader:
@@ -55,6 +58,7 @@ class SnapshotReader:
                 drifts=_first_of_each_app(store.drift.recent(RECENT_DRIFTS)),
                 drift_by_minute=store.drift.by_minute(CHART_MINUTES),
                 deliveries=Deliveries(store.redis).recent(),
+                sets=SetReports(store.redis).all(),
             )
 
     def _parsed(self, name: str, text: str) -> tuple[str, Row]:

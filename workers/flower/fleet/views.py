@@ -4,12 +4,14 @@ import asyncio
 import time
 from dataclasses import asdict, fields
 from typing import Any
+from urllib.parse import quote
 
 from flower.utils.tasks import iter_tasks
 from tornado import web
 
 from reconciler.errors import AppNotFound, InputError
 from reconciler.model.requests import app_name
+from reconciler.model.set_reports import QUEUE_PREFIX
 from reconciler.store.broker import RECONCILE_TASK
 from workers.flower.fleet.backend import AppQuestions
 from workers.flower.fleet.concerns import Row, row_of
@@ -50,6 +52,9 @@ class AppPage(Page):
 
     @web.authenticated
     async def get(self, name: str) -> None:
+        if name.startswith(QUEUE_PREFIX):  # Tasks and notifications name sets as they do apps.
+            self.redirect(f"{self.link('rollouts')}#set-{quote(name.removeprefix(QUEUE_PREFIX))}")
+            return
         name = app_name(name)
         answer = await self.backend.snapshot()
         row = answer.value.fleet.by_name.get(name) if answer.value else None

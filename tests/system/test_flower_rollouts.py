@@ -1,0 +1,65 @@
+"""The Rollouts page in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from reconciler.model.set_reports import Approval, MemberReport, SetReport, StepReport
+from reconciler.sandbox.redis_server import RedisServer
+from reconciler.store.sets import SetReports
+from reconciler.store.store import Store
+from tests.support.fleet import MARKUP
+from tests.support.flower import celery, running_flower
+
+pytestmark = pytest.mark.system
+
+OLD, NEW = "1a2b3c4" + "0" * 33, "9f8e7d6" + "0" * 33
+
+
+def rollout(name, state, *steps, **fields):
+    reports, apps = [], []
+    for number, (env, size, step_state, revision, waits_for) in enumerate(steps, 1):
+        shared = {"revisions": (revision,)}
+        facts = {"state": step_state, "apps": size, "ready": 0 if step_state == "Halted" else size}
+        reports.append(StepReport(number=number, selector=f"env In ({env})", waits_for=waits_for, **facts, **shared))
+        apps += [MemberReport(name=f"{name}-{env}-{n}", step=number, **shared) for n in range(size)]
+    return SetReport(
+        name=name, state=state, steps=reports, apps=apps, newest=(NEW,), checked_at="2026-01-01T00:00:00Z", **fields
+    )
+
+
+def test_it_shows_which_revision_is_where_and_what_each_step_waits_for(tools, tmp_path, page):
+    message = "step 3 needs approval to give 9f8e7d6 to 40 of its apps"
+    gated = rollout(
+        "checkout",
+        "NeedsApproval",
+        ("dev", 1, "Done", NEW, ""),
+        ("staging", 2, "Done", NEW, ""),
+        ("prod", 40, "NeedsApproval", OLD, message),
+        approvals=[Approval(token="abc123", kind="step", message=message)],
+    )
+    halted = rollout(
+        "storefront",
+        "Halted",
+        ("dev", 1, "Halted", NEW, f"storefront-dev-0 (Degraded: {MARKUP})"),
+        ("prod", 3, "Waiting", OLD, "the rollout is halted at step 1"),
+    )
+    with (
+        RedisServer(tmp_path, tools) as server,
+        running_flower(celery("workers", "flower"), tmp_path / "flower.log", server.url) as url,
+    ):
+        page.goto(url)
+        page.get_by_role("link", name="Rollouts").click()
+        expect(page.get_by_text("There are no ApplicationSets")).to_be_visible()
+
+        reports = SetReports(Store(server.url).redis)
+        for report in (gated, halted, SetReport(name="addons", state="Error", problems=["no such branch"])):
+            reports.put(report)
+        expect(page.locator(".set h2")).to_contain_text(["storefront", "addons", "checkout"])
+        expect(page.locator("#set-checkout .revision")).to_have_text(["9f8e7d6", "9f8e7d6", "1a2b3c4"])
+        expect(page.locator("#set-checkout .command code")).to_have_text(
+            "reconciler appset approve checkout --token abc123"
+        )
+        expect(page.locator("#set-storefront .waits").first).to_contain_text(MARKUP)
+
+        page.goto(f"{url}/apps/set:checkout")  # As tasks and notifications link to it.
+        expect(page.locator("h1")).to_have_text("Rollouts")
