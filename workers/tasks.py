@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from reconciler.errors import ReconcilerError
+from reconciler.errors import ReconcilerError, Unreachable
 from reconciler.model.redact import safe_message
 from reconciler.model.requests import app_name
 from reconciler.model.set_reports import QUEUE_PREFIX
@@ -65,6 +65,14 @@ def _reconcile(task: Any, app: str, direct_reason: str) -> str:
 @celery.task(name=QUERY_TASK)  # type: ignore[untyped-decorator]
 def query(question: str, app: str, arguments: dict[str, Any], reply_to: str) -> str:
     """Answer a script or a page. The answer goes to its inbox, never to Flower."""
+    try:
+        outcome = _reply(question, app, arguments, reply_to).get("error", "answered")
+    except REDIS_ERRORS:
+        outcome = "stopped: Redis is unreachable"  # Whoever still waits asks again.
+    return safe_message(f"{app or 'all apps'}: {outcome}", 500)
+
+
+def _reply(question: str, app: str, arguments: dict[str, Any], reply_to: str) -> dict[str, Any]:
     from reconciler.engine.queries import answer
     from workers.runtime import services
 
@@ -73,6 +81,8 @@ def query(question: str, app: str, arguments: dict[str, Any], reply_to: str) -> 
         reply = {"value": answer(services(), question, app, arguments)}
     except ReconcilerError as error:
         reply = error_answer(error)
+    except REDIS_ERRORS:
+        reply = error_answer(Unreachable("the worker lost Redis while it answered; ask again"))
     finally:
         services().store.inboxes.send(reply_to, reply)
-    return safe_message(f"{app or 'all apps'}: {reply.get('error', 'answered')}", 500)
+    return reply
