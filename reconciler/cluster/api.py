@@ -202,6 +202,7 @@ class Cluster:
         field_selector: str = "",
         metadata_only: bool = False,
         timeout_seconds: int = 60,
+        on_open: Callable[[], None] | None = None,
     ) -> Iterator[tuple[str, Manifest]]:
         """ADDED, MODIFIED, DELETED and BOOKMARK events, until the server ends the watch."""
         resource = self._exact_version(group, kind, None)
@@ -215,7 +216,9 @@ class Cluster:
         }
         path, accept = resource.collection_path(namespace), _METADATA if metadata_only else JSON
         try:
-            for event in self._transport.stream(path, query=query, accept=accept, seconds=timeout_seconds):
+            for event in self._transport.stream(
+                path, query=query, accept=accept, seconds=timeout_seconds, on_open=on_open
+            ):
                 if event["type"] == "ERROR":
                     raise error_from(event["object"].get("code") or 500, event["object"])
                 yield event["type"], _typed(event["object"], resource)

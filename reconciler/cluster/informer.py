@@ -82,7 +82,7 @@ class _Follower:
         if version is None:
             version = self._list()
             self._alive()
-        events = self.cluster.watch(*self.target, resource_version=version, **self.options)
+        events = self.cluster.watch(*self.target, resource_version=version, on_open=self._alive, **self.options)
         while not self.stop.is_set():
             try:
                 event = next(events, None)

@@ -71,13 +71,17 @@ class Transport:
             response = self._open(method, self._url(path, query), headers, data, Deadline.after(self._timeout))
             return self._decode(response.read())
 
-    def stream(self, path: str, *, query: Query, accept: str, seconds: float) -> Iterator[Manifest]:
+    def stream(
+        self, path: str, *, query: Query, accept: str, seconds: float, on_open: Callable[[], None] | None = None
+    ) -> Iterator[Manifest]:
         """One JSON document a line, from a server that was asked to finish within `seconds`."""
         deadline = Deadline.after(self._timeout)
         with self._reachable():
             response = self._open("GET", self._url(path, query), {"Accept": accept}, None, deadline)
             deadline.at += seconds
             try:
+                if on_open:
+                    on_open()
                 pending = b""
                 while chunk := response.read1(65536):
                     *lines, pending = (pending + chunk).split(b"\n")
