@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 import uuid
 from pathlib import Path
@@ -30,6 +31,8 @@ TOOLS_CACHE = Path(os.environ.setdefault("TEST_TOOLS_CACHE_DIR", str(cache_dir()
 
 def pytest_configure(config):
     """Keep every test, and every process it starts, away from the user's own cluster, Redis and cache."""
+    # A shell ignores SIGINT in a background job, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     scratch = Path(tempfile.mkdtemp(prefix="reconciler-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
     for name in list(os.environ):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from reconciler.model.application import REQUEST_PREFIX, Application
 from reconciler.model.describe import steps_of
-from reconciler.model.reports import AppSummary, Result
+from reconciler.model.reports import NOT_FOUND, AppSummary, Result
 from reconciler.model.requests import Request
 from reconciler.model.status import OperationState, Phase
 
@@ -12,10 +12,14 @@ Answer = tuple[Request, Result]
 
 
 def refuse_all(app: str, requests: Sequence[Request], phase: str, message: str, exit_code: int) -> list[Answer]:
-    return [
-        (r, Result(app=app, id=r.id, action=_action(r), ok=False, exit_code=exit_code, phase=phase, message=message))
-        for r in requests
-    ]
+    def refusal(request: Request) -> Result:
+        stays = request.action == "await" and phase != NOT_FOUND
+        text = f"{message}. The request stays on the Application, and runs when that changes" if stays else message
+        return Result(
+            app=app, id=request.id, action=_action(request), ok=False, exit_code=exit_code, phase=phase, message=text
+        )
+
+    return [(request, refusal(request)) for request in requests]
 
 
 def answers(

@@ -12,7 +12,7 @@ from reconciler.engine.record import Record
 from reconciler.engine.status_update import health_of
 from reconciler.engine.survey import Survey
 from reconciler.engine.sync_work import over_budget
-from reconciler.engine.timing import Alarms, sync_deadline
+from reconciler.engine.timing import DEFAULT_DEADLINE, Alarms, sync_deadline
 from reconciler.engine.writer import Writer
 from reconciler.model.objects import ObjectKey
 from reconciler.model.promotion import promotion_of
@@ -57,15 +57,22 @@ class Autopilot:
             self.operations.begin(operation)
         elif found and (rollback := self._rollback(found)):
             ledger = self.record.ledger
-            bad = ledger.partial or ledger.deployed
-            assert bad
+            assert ledger.deployed
+            if ledger.partial and ledger.failure:
+                bad = ledger.failure.digest
+            else:
+                bad = (
+                    found.desired.content if found.desired.digest == ledger.deployed.digest else ledger.deployed.digest
+                )
             why = f"it was rolled back automatically: {rollback.why}"[:300]
             # Held from the start, so that a rollback which itself fails is not begun again and again.
-            self.record.ledger = ledger.changed(held=bad.digest, held_because=why, fallback=None)
+            self.record.ledger = ledger.changed(held=bad, held_because=why, fallback=None)
             self.operations.begin(requests.automatic_rollback(spec, rollback.to))
 
     def settle(self, found: Survey) -> None:
         """With no operation running: record what is deployed, and say why nothing more is being done."""
+        if not self.record.ledger.holds_back(found.desired.digest, found.desired.content):
+            self.record.ledger = self.record.ledger.changed(held="", held_because="")
         decision, unapproved = self._decide(found)
         deployed = self.record.ledger.deployed
         self.record.await_approval(unapproved)
@@ -102,7 +109,9 @@ class Autopilot:
         )
         decision = decide(facts)
         deployed = self.record.ledger.deployed
-        if decision.action != "adopt" and not (deployed and deployed.digest == desired.digest):
+        if self.record.ledger.holds_back(desired.digest, desired.content):
+            unapproved = set()  # The revision that it is held at may need them.
+        elif decision.action != "adopt" and not (deployed and deployed.digest == desired.digest):
             unapproved &= self.record.awaiting_approval  # The rest are offered once the sync has applied its part.
         # Asked only now, since the answer can cost requests.
         if decision.action in ("sync", "prune") and (blocked := self._blocked(found)):
@@ -125,10 +134,15 @@ class Autopilot:
     def _rolls_back(self) -> bool:
         return self.writer.scope.options.get("AutoRollback") == "true"
 
+    @property
+    def _trial_seconds(self) -> float:
+        """A trial ends even where syncs have no deadline."""
+        return sync_deadline(self.writer.scope.settings) or DEFAULT_DEADLINE
+
     def _rollback(self, found: Survey) -> Rollback | None:
         if not self._rolls_back or self.gates.automatic:
             return None
-        deadline = sync_deadline(self.writer.scope.settings)
+        deadline = self._trial_seconds
         rollback = needed_rollback(self.record.ledger, self._health(found), self.clock(), deadline)
         return rollback if rollback and rollback.to.destination == self.writer.scope.spec.destination else None
 
@@ -140,7 +154,7 @@ class Autopilot:
         elif deployed and not deployed.healthy and not ledger.partial:
             if self._health(found).status == HealthState.HEALTHY:
                 self.record.ledger = ledger.changed(deployed=deployed.changed(healthy=True))
-            elif (due := deployed.since + sync_deadline(self.writer.scope.settings)) > self.clock():
+            elif (due := deployed.since + self._trial_seconds) > self.clock():
                 self.alarms.at(due, "a revision's deadline")
 
     def _health(self, found: Survey) -> Health:

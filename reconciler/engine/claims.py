@@ -7,6 +7,7 @@ import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import orjson
 
@@ -19,8 +20,14 @@ from reconciler.model.source import Source
 from reconciler.model.spec import Destination
 from reconciler.model.urls import repository_identity
 from reconciler.sync.pruning import occupied_namespaces
+from reconciler.sync.steps import IN_DOUBT
 
 SNAPSHOT_SECONDS = 5.0
+
+
+class Claim(NamedTuple):
+    app: str
+    why: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +48,7 @@ class _Snapshot:
     apps: list[_Other]
     # One for each cluster: rendering a neighbour may call its cluster, which may be frozen.
     locks: dict[str, threading.Lock] = field(default_factory=dict)
-    indexes: dict[tuple[object, ...], dict[ObjectKey, list[str]]] = field(default_factory=dict)
+    indexes: dict[tuple[object, ...], dict[ObjectKey, list[Claim]]] = field(default_factory=dict)
 
 
 class Claims:
@@ -51,11 +58,11 @@ class Claims:
 
     def wanted_elsewhere(
         self, scope: Scope, keys: Collection[ObjectKey], sources: Sequence[Source], not_before: float
-    ) -> dict[ObjectKey, str]:
-        """For each key that another app wants, that app. A Namespace is wanted by whoever has objects in it.
+    ) -> dict[ObjectKey, Claim]:
+        """For each key that another app wants or may want, its claim.
 
-        A commit that moves an object to a neighbour may not have reached the neighbour's status yet, so apps that share
-        one of `sources`' repositories and are behind are rendered.
+        A Namespace is wanted by whoever has objects in it. A commit that moves an object to a neighbour may not have
+        reached the neighbour's status yet, so apps that share a repository with `sources` and are behind are rendered.
         """
         if not keys:
             return {}
@@ -65,7 +72,10 @@ class Claims:
             if (slot := (scope.cluster.server, repositories)) not in snapshot.indexes:
                 snapshot.indexes[slot] = self._index(snapshot.apps, scope.cluster.server, repositories, not_before)
             index = snapshot.indexes[slot]
-        return {key: app for key in keys for app in index.get(key, ()) if app != scope.name}
+        claims = (
+            (key, claim) for key in keys for claim in (*index.get(_anything_in(key.namespace), ()), *index.get(key, ()))
+        )
+        return {key: claim for key, claim in claims if claim.app != scope.name}
 
     def still_wants(self, owner: str, scope: Scope, not_before: float) -> frozenset[ObjectKey]:
         """What the app that an object's mark names wants on this cluster. Nothing, if that app is gone."""
@@ -80,13 +90,17 @@ class Claims:
 
     def _index(
         self, apps: list[_Other], server: str, repositories: frozenset[str], not_before: float
-    ) -> dict[ObjectKey, list[str]]:
-        index: dict[ObjectKey, list[str]] = {}
+    ) -> dict[ObjectKey, list[Claim]]:
+        index: dict[ObjectKey, list[Claim]] = {}
         for other in apps:
             if self._is_on(other, server, not_before):
                 wanted = self._wanted_now(other, not_before) if other.repositories & repositories else other.wanted
+                if wanted is None:
+                    wanted = other.wanted
+                    for namespace in {key.namespace for key in wanted}:
+                        index.setdefault(_anything_in(namespace), []).append(Claim(other.name, IN_DOUBT))
                 for key in {*wanted, *occupied_namespaces(wanted)}:
-                    index.setdefault(key, []).append(other.name)
+                    index.setdefault(key, []).append(Claim(other.name, "wants it"))
         return index
 
     def _is_on(self, other: _Other, server: str, not_before: float) -> bool:
@@ -94,18 +108,29 @@ class Claims:
             return self._scopes.destinations.resolve(other.destination, not_before).server == server
         return False
 
-    def _wanted_now(self, other: _Other, not_before: float) -> Collection[ObjectKey]:
-        """A neighbour that cannot be rendered is taken at its status."""
-        with suppress(InputError):
+    def _wanted_now(self, other: _Other, not_before: float) -> Collection[ObjectKey] | None:
+        """None if its files are broken, since the very commit that broke them may have moved an object there."""
+        try:
             scope = self._scopes.open(Application(orjson.loads(other.packed), self._namespace), not_before)
             revisions = tuple(resolved.revision for resolved in scope.resolve(scope.spec.all_sources, not_before))
-            if revisions != other.revisions:
-                return scope.render(scope.spec.all_sources, revisions).objects
-        return other.wanted
+        except InputError:
+            return other.wanted
+        try:
+            return (
+                other.wanted
+                if revisions == other.revisions
+                else scope.render(scope.spec.all_sources, revisions).objects
+            )
+        except InputError:
+            return None
 
     @property
     def _namespace(self) -> str:
         return self._scopes.installation.namespace
+
+
+def _anything_in(namespace: str) -> ObjectKey:
+    return ObjectKey("*", "*", namespace, "*")
 
 
 def _summarize(app: Application) -> _Other | None:

@@ -31,11 +31,25 @@ def obey(record: Record, sent: Sequence[Request], now: float) -> None:
         elif control.action == "resume":
             record.ledger = record.ledger.changed(held="", held_because="")
             _finish(record, control, "")
-        elif control.action == "approve" and record.awaiting_approval and (record.running or record.app.deleted_at):
+        elif control.action == "approve" and _something_waits(record):
             _approve(record, control, now)
     if record.added_annotations or pauses.PAUSE in record.spent_annotations:
         record.save()
         raise Superseded(f"{record.app.name} was paused, resumed or approved")
+
+
+def take_terminate(record: Record, sent: Sequence[Request]) -> Request | None:
+    """Each is remembered, so that one delivered again does not end the next sync too."""
+    fresh = [each for each in sent if each.action == "terminate" and not record.ledger.outcome_of(each.id)]
+    for request in fresh:
+        _finish(record, request, "")
+    return fresh[0] if fresh else None
+
+
+def _something_waits(record: Record) -> bool:
+    """A sync does not wait for deletions that are over the budget. Their approval is queued, as a sync of its own."""
+    run = record.ledger.run
+    return bool(record.awaiting_approval) and (not run.over_budget if run else bool(record.app.deleted_at))
 
 
 def _pause(record: Record, request: Request, own: PauseReport | None, now: float) -> PauseReport | None:

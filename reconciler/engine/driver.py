@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler.engine.failures import APP_ERRORS, AppError, stop_for
 from reconciler.engine.gates import Gates
-from reconciler.engine.hooks import RUNNING, SyncHooks
+from reconciler.engine.hooks import SyncHooks
 from reconciler.engine.operations import Operations
 from reconciler.engine.record import Record
 from reconciler.engine.survey import survey
@@ -17,11 +17,12 @@ from reconciler.engine.writer import Writer
 from reconciler.errors import InputError
 from reconciler.model.ledger import Cause, Stop
 from reconciler.model.promotion import PROMOTION
+from reconciler.model.requests import Request
 from reconciler.model.status import Phase
 from reconciler.model.times import format_duration, parse_time
 from reconciler.sync import requests
 from reconciler.sync.desired import Desired
-from reconciler.sync.steps import Waiting
+from reconciler.sync.steps import Waiting, several
 
 
 @dataclass(kw_only=True)
@@ -39,16 +40,23 @@ class Driver:
     must_yield: Callable[[], bool]
     not_before: float
     waiting: Waiting | None = None
+    # Set while an outdated sync only lets its hook end: it must write nothing more.
+    _winding_down: Waiting | None = None
 
-    def interrupt_if_due(self, *, terminate: bool, others_wait: bool) -> None:
+    def interrupt_if_due(self, *, terminate: Request | None, others_wait: bool) -> None:
         """End the running operation if someone asked, if it is out of time, or if something better has come."""
         state = self.operations.state
         if terminate or state.phase == Phase.TERMINATING:
-            self._abort("terminated", "terminated on request")
-        elif state.operation.initiated_by.automated and (why := self._obsolete(others_wait=others_wait)):
-            self._abort("replaced", f"replaced: {why}")
+            self._abort(
+                "terminated", f"terminated on request{f' by {terminate.by}' if terminate and terminate.by else ''}"
+            )
         elif (deadline := self._deadline()) and self.operations.seconds_spent() > deadline:
             self._abort("deadline", f"the deadline of {format_duration(deadline)} passed: {state.message}")
+        elif state.operation.initiated_by.automated and (why := self._obsolete(others_wait=others_wait)):
+            if running := self._hooks_to_let_finish():
+                self._winding_down = Waiting(f"{why}, so it is replaced; first waiting for {several(running)}")
+            else:
+                self._abort("replaced", f"replaced: {why}")
 
     def advance(self, *, cluster_is_back: bool = False) -> None:
         run = self.record.run
@@ -71,7 +79,7 @@ class Driver:
             elif outcome:
                 self.operations.stop(outcome)
             else:
-                self.operations.succeed(desired, self.target)
+                self.operations.succeed(desired)
         if self.operations.waits_to_retry:
             self.waiting = Waiting(self.operations.state.message, self.record.run.retry_at - self.clock())
 
@@ -85,7 +93,7 @@ class Driver:
         if desired.content != record.run.content:
             self._abort_hooks("its sync was replaced")
             return Stop(cause="replaced", message="the app's destination or rendered objects changed in mid-sync")
-        if waiting := self._held_back():
+        if waiting := self._winding_down or self._held_back():
             return waiting
         self.operations.excuse(False)
         if not self.operations.state.operation.initiated_by.automated and not record.run.checked:
@@ -121,6 +129,9 @@ class Driver:
         if pinned := state.sync_result:
             if target and (target.sources, target.revisions) == (pinned.all_sources, pinned.all_revisions):
                 return target
+            if target and (target.sources, target.content) == (pinned.all_sources, self.record.run.content):
+                # A force-push may have taken the pinned commit away. Its id stays, since hooks are named after it.
+                return replace(target, revisions=pinned.all_revisions)
             return scope.render(pinned.all_sources, pinned.all_revisions)
         sources = sync.all_sources or scope.spec.all_sources
         if target and target.sources == sources and sync.all_revisions in ((), target.revisions):
@@ -136,13 +147,15 @@ class Driver:
         if state.operation.note(requests.EXPECT_REVISION) not in ("", ",".join(desired.revisions)):
             raise InputError(f"the app has moved on to {desired.revisions[0][:12]} since its changes were shown")
         self.operations.pin(desired)
+        self.operations.hold_if_off_target(desired, target)
         return desired
 
     def _start_afresh(self) -> None:
         """A new attempt runs every step again, and with `retry.refresh` at the newest revision."""
         self.record.results = {}
         operation = self.operations.state.operation
-        if operation.retry.refresh and self.target and self.target.sources == self.operations.state.pinned.all_sources:
+        may_move = operation.retry.refresh and not requests.names_its_revision(operation)
+        if may_move and self.target and self.target.sources == self.operations.state.pinned.all_sources:
             self.operations.pin(self.target)
 
     def _obsolete(self, *, others_wait: bool) -> str:
@@ -156,21 +169,22 @@ class Driver:
             return "automated sync was switched off"
         if not target or not run.content or target.content == run.content or state.operation.note(requests.ROLLBACK):
             return ""
-        return "" if self._runs_a_hook_that_stays(target) else f"the desired state changed ({target.revisions[0][:12]})"
+        return f"the desired state changed ({target.revisions[0][:12]})"
 
     def _is_automatic(self) -> bool:
         return self.record.app.spec.automated is not None or PROMOTION in self.record.app.annotations
 
-    def _runs_a_hook_that_stays(self, target: Desired) -> bool:
+    def _hooks_to_let_finish(self) -> list[str]:
         """A migration is not cut off for a commit that leaves it as it is."""
-        running = [r for r in self.record.results.values() if r.hook_type and r.hook_phase == RUNNING]
-        if not running or not self.writer or self.operations.waits_to_retry:
-            return False
+        if not self.writer or not self.target or self.operations.waits_to_retry:
+            return []
         pinned = self.operations.state.pinned
         with suppress(*APP_ERRORS):
-            before = self.writer.scope.render(pinned.all_sources, pinned.all_revisions)
-            return {hook.fingerprint for hook in before.hooks} <= {hook.fingerprint for hook in target.hooks}
-        return False
+            running = SyncHooks(self.writer, self.record).still_running()
+            before = self.writer.scope.render(pinned.all_sources, pinned.all_revisions).hooks if running else ()
+            if {hook.fingerprint for hook in before} <= {hook.fingerprint for hook in self.target.hooks}:
+                return running
+        return []
 
     def _abort(self, cause: Cause, message: str) -> None:
         try:

@@ -61,12 +61,17 @@ def launch(writer: Writer, hook: Wanted, mark: str, propagation: str) -> Waiting
 
 
 def obstacle_to(writer: Writer, hook: Wanted) -> str:
-    """Why the hook cannot run, if it would have to delete something that is not ours."""
+    """Why the hook cannot run, if it would take or delete something that is not ours."""
     writer.live.load_from_cluster({hook.key: hook.version})
     seen = writer.live.seen[hook.key]
     if not seen or seen.terminating or pruning.is_ours(writer.scope.name, hook.key, seen):
         return ""
-    if not _is_recreated(hook, has_result=seen.health is not None):
+    deleted_after = not hook.key.is_crd and marks.delete_policies(annotations_of(hook.manifest)) != {
+        "BeforeHookCreation"
+    }
+    if not (
+        deleted_after or writer.holder(hook.key, seen.owner) or _is_recreated(hook, has_result=seen.health is not None)
+    ):
         return ""
     return f"hook {hook.key} cannot run: an object of that name exists, and is not this app's"
 
@@ -87,8 +92,16 @@ def progress(writer: Writer, key: ObjectKey, version: str) -> tuple[str, str]:
 
 def remove(writer: Writer, key: ObjectKey, version: str, propagation: str) -> None:
     writer.release_hook(key, version)
+    if key[:2] == ("", "Namespace") and _is_occupied(writer, key):
+        return
     with suppress(NotOurs):
         writer.delete(key, version, propagation, allowed=lambda seen: True)
+
+
+def _is_occupied(writer: Writer, namespace: ObjectKey) -> bool:
+    ours = any(seen and not seen.hook and key.namespace == namespace.name for key, seen in writer.live.seen.items())
+    seen = writer.live.seen[namespace]
+    return ours or (seen is not None and bool(writer.spared({namespace: seen}, None, {})))
 
 
 def remove_by_policy(writer: Writer, key: ObjectKey, version: str, propagation: str, *, succeeded: bool) -> None:

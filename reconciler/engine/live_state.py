@@ -25,6 +25,7 @@ KEPT_CHANGES = 10
 KEPT_VERDICTS = 2
 # Ends the question of a verdict that was reached as a heal would see the object.
 _AS_HEAL = "h"
+_HIDDEN = '"(hidden)"'
 
 
 class LiveState:
@@ -106,9 +107,9 @@ class LiveState:
             return MISSING
         verdict = Verdict(
             in_sync=comparison.in_sync,
-            changes=tuple(map(_change, comparison.changes[:KEPT_CHANGES])),
+            changes=tuple(_change(wanted.key, change) for change in comparison.changes[:KEPT_CHANGES]),
             refused=safe_message(comparison.refused),
-            added=tuple(map(_change, comparison.added[:KEPT_CHANGES])),
+            added=tuple(_change(wanted.key, change) for change in comparison.added[:KEPT_CHANGES]),
         )
         self._keep(wanted.key, question, verdict)
         return verdict
@@ -203,12 +204,14 @@ def _question(wanted: Wanted, handling: Handling) -> str:
     return digest([wanted.fingerprint, rules, handling.validate, handling.strict, handling.keep_ignored])[:16]
 
 
-def _change(change: FieldChange) -> Change:
+def _change(key: ObjectKey, change: FieldChange) -> Change:
+    """A Secret's data comes masked. Tools copy it into annotations too, so those are not kept in Redis either."""
+    hidden = key.is_secret and change.path.startswith("/metadata/annotations")
     return Change(
         path=change.path,
         jq=change.jq,
-        desired=change.desired,
-        live=change.live,
+        desired=_HIDDEN if hidden and change.desired else change.desired,
+        live=_HIDDEN if hidden and change.live else change.live,
         manager=change.manager,
         changed_at=change.changed_at,
     )

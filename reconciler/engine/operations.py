@@ -18,7 +18,7 @@ from reconciler.model.times import format_time, parse_time
 from reconciler.sync import requests
 from reconciler.sync.desired import Desired
 from reconciler.sync.retrying import DEFAULT_AUTOMATIC_RETRY, failure_after, retry_delay
-from reconciler.sync.steps import PRUNE_SKIPPED, SYNC_SKIPPED, Waiting
+from reconciler.sync.steps import IN_DOUBT, PRUNE_SKIPPED, PRUNING_OFF, SYNC_SKIPPED, Waiting
 
 
 class Operations:
@@ -91,6 +91,22 @@ class Operations:
         self._record.update_state(sync_result=result)
         self._record.update_run(content=desired.content)
 
+    def hold_if_off_target(self, desired: Desired, target: Desired | None) -> None:
+        """No automatic sync may undo a revision that a person chose, even if their sync stops half-way."""
+        ledger, operation = self._record.ledger, self.state.operation
+        if (
+            not requests.names_its_revision(operation)
+            or not requests.is_whole(operation)
+            or (operation.sync and operation.sync.dry_run)
+        ):
+            return
+        left_behind = target.content if target else ledger.held or (ledger.deployed.digest if ledger.deployed else "")
+        if left_behind and desired.digest != (target.digest if target else left_behind):
+            did = "rolled it back" if operation.note(requests.ROLLBACK) else "synced it"
+            why = f"{operation.initiated_by.username or 'someone'} {did} to {desired.revisions[0][:12]}"
+            self._record.ledger = ledger.changed(held=left_behind, held_because=why)
+            self._record.update_run(holds=True)
+
     def resume(self) -> None:
         """The wait before a retry is over."""
         self._record.update_run(retry_at=0)
@@ -128,21 +144,26 @@ class Operations:
                 now=now,
             )
             record.ledger = record.ledger.changed(failure=failure)
+        if run.holds and not record.ledger.partial:  # It changed nothing, so whatever hold there was before stands.
+            before = record.app.ledger if not record.app.ledger.run else record.ledger
+            record.ledger = record.ledger.changed(held=before.held, held_because=before.held_because)
         could_not_proceed = stop.cause == "outage" or (stop.cause == "invalid" and not run.content)
         retried = f" (retried {state.retry_count} times)" if state.retry_count else ""
         self.conclude(Phase.ERROR if could_not_proceed else Phase.FAILED, stop.message + retried, stop.exit_code)
 
-    def succeed(self, desired: Desired, target: Desired | None) -> None:
+    def succeed(self, desired: Desired) -> None:
         record, operation = self._record, self.state.operation
         assert operation.sync and self._spec
-        swept = operation.sync.prune and not record.awaiting_approval
+        put_off = any(result.message.endswith((IN_DOUBT, PRUNING_OFF)) for result in record.results.values())
+        swept = operation.sync.prune and not record.awaiting_approval and not put_off
         if operation.note(requests.PRUNE_ONLY) and record.ledger.deployed:
             failure = None if operation.initiated_by.automated else record.ledger.failure
             record.ledger = record.ledger.changed(
                 deployed=record.ledger.deployed.changed(pruned=swept), failure=failure
             )
         elif requests.is_whole(operation) and not operation.sync.dry_run:
-            self._hold_if_off_target(desired, target)
+            if not operation.initiated_by.automated and not record.run.holds:
+                record.ledger = record.ledger.changed(held="", held_because="")
             skipped = tuple(result.key.id for result in record.results.values() if result.status == SYNC_SKIPPED)
             self.mark_deployed(desired, pruned=swept, skipped=skipped)
             self._add_history(self._spec.revision_history_limit)
@@ -205,7 +226,7 @@ class Operations:
             self.excuse(True)
             record.update_run(retry_at=now + delay, outages=run.outages + 1)
         else:
-            fresh = Run(id=run.id, written=run.written, content=run.content, attempt=run.attempt + 1)
+            fresh = Run(id=run.id, written=run.written, content=run.content, holds=run.holds, attempt=run.attempt + 1)
             record.ledger = record.ledger.changed(
                 run=fresh.changed(retry_at=now + delay, excused_seconds=run.excused_seconds)
             )
@@ -220,18 +241,6 @@ class Operations:
             self._record.update_run(excused_since=now)
         elif run.excused_since and not excused:
             self._record.update_run(excused_since=0, excused_seconds=run.excused_seconds + now - run.excused_since)
-
-    def _hold_if_off_target(self, desired: Desired, target: Desired | None) -> None:
-        """A revision that a person chose must not be undone by the next automatic sync."""
-        ledger, operation = self._record.ledger, self.state.operation
-        chose = operation.sync is not None and bool(operation.sync.all_revisions or operation.sync.all_sources)
-        if operation.initiated_by.automated:
-            return
-        left_behind = target.digest if target else ledger.held or (ledger.deployed.digest if ledger.deployed else "")
-        held = left_behind if chose and left_behind != desired.digest else ""
-        did = "rolled it back" if operation.note(requests.ROLLBACK) else "synced it"
-        why = f"{operation.initiated_by.username or 'someone'} {did} to {desired.revisions[0][:12]}"
-        self._record.ledger = ledger.changed(held=held, held_because=why if held else "")
 
     def _add_history(self, limit: int) -> None:
         state, history = self.state, self._record.status.history

@@ -155,7 +155,7 @@ class Reconcile:
         record.spent_finalizers |= DELETE_HOOK_FINALIZERS - record.added_finalizers
         if not record.ledger.deployed and not record.ledger.partial and (old := inherited(self._app, scope)):
             self._operations.mark_deployed(old, pruned=True)
-        if record.ledger.held not in ("", target.digest):
+        if not record.running and not record.ledger.holds_back(target.digest, target.content):
             record.ledger = record.ledger.changed(held="", held_because="")
 
     def _current_drift(self, opened: _Opened) -> Drift | None:
@@ -181,8 +181,8 @@ class Reconcile:
             must_yield=self._services.stopping.is_set,
             not_before=self._not_before,
         )
+        terminate = controls.take_terminate(record, sent)
         if record.running:
-            terminate = any(request.action == "terminate" for request in sent)
             driver.interrupt_if_due(terminate=terminate, others_wait=bool(operations.queued(sent)))
         if operations.concluded:
             record.save()  # Before another operation takes its place.

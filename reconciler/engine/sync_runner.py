@@ -66,7 +66,8 @@ class SyncRunner:
         stop = self.record.run.stop
         if stop and self.record.run.checked and (waiting := self._wind_down()):
             return replace(waiting, message=f"{stop.message}. {waiting.message}")
-        self._hooks.clean_up(succeeded=stop is None)
+        if not self.work.sync.dry_run:
+            self._hooks.clean_up(succeeded=stop is None)
         return stop
 
     def _advance(self) -> Waiting | None:

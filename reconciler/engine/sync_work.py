@@ -18,6 +18,7 @@ from reconciler.sync import pruning
 from reconciler.sync.desired import Wanted
 from reconciler.sync.plan import Stage, plan, prune_position
 from reconciler.sync.requests import PRUNE_ONLY, is_whole
+from reconciler.sync.steps import PRUNING_OFF
 
 DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
 
@@ -60,21 +61,10 @@ class SyncWork:
         strategy = self.sync.sync_strategy
         return any(choice.force for choice in (strategy.apply, strategy.hook) if choice)
 
-    @property
-    def only_changed(self) -> bool:
-        return self.options.get("ApplyOutOfSyncOnly") == "true"
-
     @cached_property
     def options(self) -> dict[str, str]:
         """The app's options hold for a hand-written operation too: `Prune=false` must not depend on who asks."""
-        return {**self.writer.scope.options, **parse_options(self.sync.sync_options)}
-
-    @cached_property
-    def propagation(self) -> str:
-        chosen = self.options.get("PrunePropagationPolicy", "foreground")
-        if chosen not in ("foreground", "background", "orphan"):
-            raise InputError(f"PrunePropagationPolicy must be foreground, background or orphan, not {chosen!r}")
-        return chosen.capitalize()
+        return {**self.writer.scope.options, **parse_options(() if self.automated else self.sync.sync_options)}
 
     @cached_property
     def selected(self) -> set[ObjectKey]:
@@ -98,8 +88,11 @@ class SyncWork:
     def spared(self) -> dict[ObjectKey, str]:
         """Objects that have left Git and will stay, with the reason."""
         gone = {key: seen for key, seen in self.survey.extraneous.items() if key in self.selected}
-        if not self.sync.prune:
-            return dict.fromkeys(gone, "pruning is off")
+        policy = self.writer.scope.spec.automated
+        if not self.sync.prune or (
+            self.automated and not (policy and policy.prune)
+        ):  # Even if switched off in mid-sync.
+            return dict.fromkeys(gone, PRUNING_OFF)
         reasons = self.writer.spared(gone, self.survey.desired, self.options)
         if self.automated:
             going = {key for key, seen in gone.items() if key not in reasons and not seen.terminating}

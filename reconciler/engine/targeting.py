@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reconciler.engine.scope import Scope
 from reconciler.model.application import REFRESH, Application
 from reconciler.model.memo import Memo
+from reconciler.model.polling import polling
 from reconciler.model.promotion import promotion_of
 from reconciler.model.source import Source
 from reconciler.model.times import parse_time
@@ -38,7 +39,10 @@ def aim(app: Application, scope: Scope, work: Work, memo: Memo, store: Store) ->
     if len(compared) == len(sources) and asked_at <= memo.resolved_at > 0:
         return Aim(compared, memo.resolved_at)
 
-    found = scope.resolve(sources, work.local_time(asked_at or work.noted_at))
+    not_before = work.local_time(asked_at or work.noted_at)
+    # A Helm index can be very large, so all polls within one interval share a download.
+    older = polling(scope.settings).interval if work.reason == "poll" and same_sources else 0
+    found = [scope.resolve([source], not_before - (older if source.chart else 0))[0] for source in sources]
     recorded_at = work.local_time(parse_time(app.status.reconciled_at) + 1)
     if compared and any(
         f.revision != old and f.looked_up_at < recorded_at for f, old in zip(found, compared, strict=False)

@@ -18,6 +18,9 @@ from reconciler.model.reports import NOT_FOUND, UNAVAILABLE
 from reconciler.store.connection import REDIS_ERRORS
 from reconciler.store.leases import Outcome, Wake, Work
 
+# A requested sync outlasts a control cluster that is away for this long.
+SYNC_PATIENCE_SECONDS = 20.0
+
 Progress = Callable[[str], None]
 
 
@@ -77,8 +80,13 @@ def _outcome(services: Services, work: Work, progress: Progress) -> Outcome | Pu
 
 def _unavailable(work: Work, message: str, exit_code: int) -> Outcome:
     """Scripts are told, since they must not hang. A sync that had begun is in the Application, and resumes."""
+    told = [
+        request
+        for request in work.requests
+        if request.action not in ("sync", "await") or abs(work.began_at - request.at) > SYNC_PATIENCE_SECONDS
+    ]
     return Outcome(
         text=message,
-        answers=refuse_all(work.app, work.requests, UNAVAILABLE, message, exit_code),
-        wake=Wake(random.uniform(5, 15), "retrying after an error"),
+        answers=refuse_all(work.app, told, UNAVAILABLE, message, exit_code),
+        wake=Wake(random.uniform(5, 15) if len(told) == len(work.requests) else 2, "retrying after an error"),
     )

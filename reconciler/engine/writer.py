@@ -57,9 +57,9 @@ class Writer:
         reasons |= {key: reason for key in doomed if (reason := self.scope.off_limits(key))}
         rest = [key for key in doomed if key not in reasons]
         sources = desired.sources if desired else ()
-        for key, app in self._claims.wanted_elsewhere(self.scope, rest, sources, self.not_before).items():
-            reasons[key] = f"{app} wants it"
-            self.neighbours.add(app)
+        for key, claim in self._claims.wanted_elsewhere(self.scope, rest, sources, self.not_before).items():
+            reasons[key] = f"{claim.app} {claim.why}"
+            self.neighbours.add(claim.app)
         for key in pruning.occupied_namespaces([*reasons, *(desired.objects if desired else ())]) & doomed.keys():
             reasons.setdefault(key, "objects that must stay are in it")
         return reasons

@@ -66,6 +66,8 @@ class Run(Model):
     stage_passed: tuple[int, int] | None = None
     # Fixed at the start: prunes run in mirrored waves, which must not shift as objects go.
     prune_waves: tuple[int, ...] = ()
+    # Whether it set `Ledger.held`.
+    holds: bool = False
     over_budget: bool = False
     # The objects whose pruning a person has confirmed.
     approved: tuple[str, ...] = ()
@@ -92,7 +94,7 @@ class Ledger(Model):
     deployed: Deployed | None = None
     partial: Partial | None = None
     failure: Failure | None = None
-    # After a rollback: the digest of the target that automatic syncs must leave alone.
+    # After a rollback: the digest, with or without hooks, of the target that automatic syncs must leave alone.
     held: str = ""
     held_because: str = ""
     # The last healthy state before the deployed one.
@@ -100,6 +102,9 @@ class Ledger(Model):
     run: Run | None = None
     # Lets a request that is sent again be answered rather than repeated.
     finished: tuple[Finished, ...] = ()
+
+    def holds_back(self, digest: str, content: str) -> bool:
+        return self.held in (digest, content)
 
     def outcome_of(self, request_id: str) -> Finished | None:
         return next((entry for entry in self.finished if entry.id == request_id), None)

@@ -60,6 +60,8 @@ class Streak(Model):
 
     count: int
     last_at: float
+    # How long a lull may last before the count starts again.
+    quiet: float = 0
     wait_until: float = 0
     change: Change | None = None
     error: str = ""

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, Self
 
+from pydantic import field_validator
+
 from reconciler.model.base import Model
 from reconciler.model.objects import ObjectKey
 from reconciler.model.source import Source
@@ -168,6 +170,12 @@ class ComparedTo(Sourced):
 class SyncStatus(Sourced):
     status: SyncState
     compared_to: ComparedTo | None = None
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _empty_is_unknown(cls, value: object) -> object:
+        """Clients written in Go create an Application with an empty status."""
+        return value or SyncState.UNKNOWN
 
 
 class Condition(Model):

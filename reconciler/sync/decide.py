@@ -44,13 +44,14 @@ def decide(facts: Facts) -> Decision:
     # Matching objects do not prove that a sync which has begun got through its hooks.
     hooks_owed = facts.content != facts.digest and ledger.partial is not None
 
-    if ledger.held == facts.digest and policy:
+    held = ledger.holds_back(facts.digest, facts.content)
+    if held and policy:
         return Decision(
             "none", f"{ledger.held_because or 'it is held'}; a new commit or `reconciler app resume` ends that"
         )
     if would_prune and policy and not policy.allow_empty and not facts.desired:
         return Decision("none", "a sync would prune every object, and allowEmpty is off", alarm=True)
-    if not facts.differing and not hooks_owed and not would_prune and ledger.held != facts.digest:
+    if not facts.differing and not hooks_owed and not would_prune and not held:
         return Decision("adopt")
     if not policy:
         return Decision("none", "automated sync is off")

@@ -149,6 +149,12 @@ def _wanted(
 ) -> tuple[Wanted, list[str]]:
     key = ObjectKey.of(manifest)
     _check_metadata(key, manifest)
+    if ("metadata", "name") in volatile and key.kind in ("Job", "Pod"):
+        # Every resume must find the same hook, so its random name gives way to one of ours.
+        blanked = _without(manifest, volatile)["metadata"]
+        metadata = {**manifest["metadata"], "generateName": f"hook-{digest(blanked)[:6]}-"}
+        manifest = {**manifest, "metadata": {name: value for name, value in metadata.items() if name != "name"}}
+        key = key._replace(name="")
     manifest, remarks = normalize(manifest)
     annotations = annotations_of(manifest)
     if not key.name and not (marks.is_hook(annotations) and (manifest.get("metadata") or {}).get("generateName")):

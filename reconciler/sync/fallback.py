@@ -22,7 +22,7 @@ def needed_rollback(ledger: Ledger, health: Health, now: float, deadline: float)
         goal = deployed if deployed.healthy else ledger.fallback
         gave_up = failure is not None and failure.cause in ("health", "deadline", "hook")
         return Rollback(goal, failure.message) if goal and failure and gave_up else None
-    overdue = 0 < deadline <= now - deployed.since
+    overdue = deadline <= now - deployed.since
     if ledger.fallback is None or (deployed.healthy and overdue):
         return None
     if health.status == HealthState.DEGRADED:

@@ -10,12 +10,15 @@ from reconciler.sync.desired import Desired, Wanted
 # A person may well undo a heal a few times. Only a controller keeps it up.
 FIGHT_AFTER = 5
 QUIET_SECONDS = 30.0
+LONGEST_QUIET = 400.0
 LONGEST_WAIT = 300.0
 
 
 def safe_after_partial_sync(target: Desired, deployed: Desired | None, partial: Partial) -> dict[ObjectKey, Wanted]:
     """Objects that a heal may write while a sync is half done: it must neither undo that sync nor run ahead of it."""
-    reached = partial.applied_wave if partial.digest == target.digest else None
+    if partial.digest != target.digest:  # There is no telling what a sync of another revision has written.
+        return {}
+    reached = partial.applied_wave
     before: Mapping[ObjectKey, Wanted] = deployed.objects if deployed else {}
     return {
         key: wanted
@@ -31,11 +34,19 @@ def after_heal(streak: Streak | None, change: Change | None, now: float, error: 
     count = streak.count + 1 if streak and continues and bool(streak.error) == bool(error) else 1
     strikes = count if error else count - FIGHT_AFTER + 1
     wait = min(LONGEST_WAIT, 2.0 ** min(strikes, 16)) if strikes > 0 else 0
-    return Streak(count=count, last_at=now, wait_until=now + wait if wait else 0, change=change, error=error)
+    gap = now - streak.last_at if streak and count > 1 else None
+    return Streak(
+        count=count,
+        last_at=now,
+        quiet=_quiet_seconds(change, gap),
+        wait_until=now + wait if wait else 0,
+        change=change,
+        error=error,
+    )
 
 
 def ends_at(streak: Streak) -> float:
-    return max(streak.last_at, streak.wait_until) + QUIET_SECONDS
+    return max(streak.last_at, streak.wait_until) + max(streak.quiet, QUIET_SECONDS)
 
 
 def has_ended(streak: Streak, now: float) -> bool:
@@ -44,6 +55,13 @@ def has_ended(streak: Streak, now: float) -> bool:
 
 def is_fight(streak: Streak) -> bool:
     return streak.count >= FIGHT_AFTER and not streak.error
+
+
+def _quiet_seconds(change: Change | None, gap: float | None) -> float:
+    """A controller may strike only once a minute, and without a watcher we see it only once a poll."""
+    if change is None or not change.manager or change.manager.startswith("kubectl"):
+        return 0
+    return LONGEST_QUIET if gap is None else round(min(3 * gap, LONGEST_QUIET))
 
 
 def _field(change: Change | None) -> str | None:

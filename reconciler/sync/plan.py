@@ -81,7 +81,7 @@ def plan(
     for place, task in _prerequisites_first(placed, defined_kinds or {}):
         tasks[place].append(task)
     doomed: dict[Position, list[ObjectKey]] = defaultdict(list)
-    for key, place in (prunes or {}).items():
+    for key, place in _namespaces_last(prunes or {}).items():
         doomed[place].append(key)
     return [
         Stage(place, tuple(tasks[place]), tuple(sorted(doomed[place], key=kind_order, reverse=True)))
@@ -102,6 +102,15 @@ def prune_position(seen: Seen, prune_waves: Sequence[int], options: Mapping[str,
     if (seen.options.get("PruneLast") or options.get("PruneLast")) == "true" or seen.wave not in prune_waves:
         return position(_PRUNE_LAST)
     return position(marks.SYNC, prune_waves[-1 - prune_waves.index(seen.wave)])
+
+
+def _namespaces_last(prunes: Mapping[ObjectKey, Position]) -> dict[ObjectKey, Position]:
+    """A Namespace takes its contents with it, so it waits for them, and for any confirmation that they need."""
+    places = dict(prunes)
+    for key, place in prunes.items():
+        if (namespace := ObjectKey("", "Namespace", "", key.namespace)) in places:
+            places[namespace] = max(places[namespace], place)
+    return places
 
 
 def _prerequisites_first(

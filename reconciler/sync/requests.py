@@ -32,6 +32,13 @@ def is_whole(operation: Operation) -> bool:
     return not (operation.sync and operation.sync.resources) and not operation.note(PRUNE_ONLY)
 
 
+def names_its_revision(operation: Operation) -> bool:
+    """Whether a person chose what it deploys, rather than leaving that to the spec."""
+    sync = operation.sync or SyncOperation()
+    named = sync.all_revisions or sync.all_sources or operation.note(EXPECT_REVISION)
+    return bool(named) and not operation.initiated_by.automated
+
+
 def with_notes(operation: Operation, **notes: str) -> Operation:
     added = {name.replace("_", "-"): value for name, value in notes.items() if value}
     kept = (item for item in operation.info if item.name not in added)

@@ -6,6 +6,7 @@ from reconciler.model.status import Operation
 from reconciler.model.times import parse_duration
 
 DEFAULT_AUTOMATIC_RETRY = Retry(limit=5)
+OUTAGES_IN_MID_SYNC = 3
 
 
 def retry_delay(operation: Operation, run: Run, cause: Cause, *, hooks_ran: bool, retry_chosen: bool) -> float | None:
@@ -13,7 +14,9 @@ def retry_delay(operation: Operation, run: Run, cause: Cause, *, hooks_ran: bool
     retry, automated = operation.retry, operation.initiated_by.automated
     if cause == "outage":
         endless = automated or retry.limit < 0
-        return retry.delay(run.outages) if endless or run.outages < retry.limit else None
+        # Once it has begun to write, one lost reply must not abandon it with a hook still running.
+        limit = max(retry.limit, OUTAGES_IN_MID_SYNC if run.checked else 0)
+        return retry.delay(run.outages) if endless or run.outages < limit else None
     if cause in ("deadline", "terminated", "replaced"):
         return None
     if automated and cause in ("refused", "invalid") and not hooks_ran and not retry_chosen:

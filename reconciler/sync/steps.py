@@ -14,6 +14,11 @@ SYNCED, SYNC_FAILED, SYNC_SKIPPED, PRUNED, PRUNE_SKIPPED = (
 )
 
 
+# Reasons for not pruning that may pass.
+PRUNING_OFF = "pruning is off"
+IN_DOUBT = "does not render, and the object may have moved there"
+
+
 @dataclass(frozen=True)
 class Waiting:
     """The sync gives up its worker. Without `seconds`, it waits on the cluster and is looked at ever less often."""

@@ -189,3 +189,75 @@ def test_the_deadline_ends_a_stuck_sync_and_rolls_back_where_asked(new_stack, re
     assert (plain.operation["phase"], plain.value("a")) == ("Failed", "bad")
     for app in (guarded, single):
         wait_until(lambda app=app: "automatically" in stack.client.get(app.name).held and app.value("a") == "good")
+
+
+def finish_job(app, name):
+    """Lets a Job that is held Pending end."""
+    [pod] = wait_until(
+        lambda: app.stack.cluster.list("", "Pod", app.namespace, label_selector=f"job-name={name}").items
+    )
+    app.edit("Pod", pod["metadata"]["name"], {"metadata": {"annotations": {"sandbox.gitops-reconciler/outcome": None}}})
+
+
+@pytest.mark.parametrize("rescue", ["commit", "prune-off"])
+def test_a_waiting_sync_does_not_prune_what_has_been_rescued_meanwhile(stack, repo, rescue):
+    repo.commit({"app/a.yaml": config_map("a"), "app/data.yaml": config_map("data")})
+    app = stack.add_app(repo, automated={"prune": True})
+    app.wait()
+    repo.commit(
+        {"app/data.yaml": None, "app/hook.yaml": job("migrate", outcome="pending", annotations=hook("PreSync"))}
+    )
+    app.refresh()
+    is_waiting(app)
+
+    if rescue == "commit":
+        repo.commit({"app/data.yaml": config_map("data")})
+    else:
+        app.patch({"spec": {"syncPolicy": {"automated": {"prune": False}}}})
+    app.refresh()
+    assert app.operation["phase"] == "Running"
+    finish_job(app, "migrate")
+
+    app.wait("Synced" if rescue == "commit" else "OutOfSync")
+    assert "delete" not in [verb for verb, _, _ in app.writes()]
+
+
+def test_a_dry_run_deletes_no_hook(stack, repo):
+    repo.commit(
+        {"app/all.yaml": [job("migrate", "fail:1", annotations=hook("PreSync", "HookSucceeded")), config_map("a")]}
+    )
+    app = stack.add_app(repo)
+    assert not app.sync().ok
+    assert app.sync(dry_run=True).ok
+    assert "delete" not in [verb for verb, _, _ in app.writes()]
+
+
+def test_a_rollback_that_is_cut_short_still_holds_and_a_fix_pushed_meanwhile_goes_out(stack, repo):
+    gate = job("slow", outcome="pending", annotations=wave(0))
+    repo.commit({"app/all.yaml": [config_map("a", "good"), gate, config_map("after", annotations=wave(1))]})
+    app = stack.add_app(repo, automated={"selfHeal": True, "prune": True})
+    finish_job(app, "slow")
+    app.wait()
+    repo.commit({"app/all.yaml": config_map("a", "bad")})
+    app.refresh()
+    app.wait()
+
+    assert stack.cli("app", "rollback", app.name, "--async").returncode == 0
+    is_waiting(app)
+    stack.client.terminate(app.name).wait(60)
+    assert "rolled it back" in app.refresh().message and app.value("a") == "good"
+
+    assert stack.cli("app", "rollback", app.name, "0", "--async").returncode == 0
+    is_waiting(app)
+    repo.commit({"app/all.yaml": config_map("a", "fixed")})
+    app.refresh()
+    finish_job(app, "slow")
+    wait_until(lambda: app.value("a") == "fixed")
+
+
+def test_an_application_created_with_an_empty_status_is_reconciled(stack, repo):
+    repo.commit({"app/a.yaml": config_map("a")})
+    app = stack.add_app(repo, metadata={"annotations": {"argocd.argoproj.io/skip-reconcile": "true"}})
+    status = {"sync": {"status": "", "comparedTo": {"source": {"repoURL": ""}, "destination": {}}}, "health": {}}
+    app.patch({"status": status, "metadata": {"annotations": None}})
+    assert app.sync().ok

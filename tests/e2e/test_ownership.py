@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.manifests import config_map, crd, namespace_object, sync_options
+from tests.support.manifests import config_map, crd, hook, namespace_object, sync_options
 from tests.support.stack import FINALIZER, unique
 from tests.support.waiting import wait_until
 
@@ -100,3 +100,44 @@ def test_a_hard_refresh_finds_a_tracked_object_that_the_inventory_lacks(stack, r
 
     wait_until(lambda: app.value("lost") is None)
     wait_until(lambda: "argocd.argoproj.io/refresh" not in app.read()["metadata"]["annotations"])
+
+
+def test_an_object_that_moves_to_an_app_with_a_typo_is_kept_until_that_is_mended(stack, repo):
+    leaving = [config_map("moved"), config_map("dropped")]
+    repo.commit({"a/keep.yaml": config_map("a"), "a/go.yaml": leaving, "b/keep.yaml": config_map("b")})
+    giver = stack.add_app(repo, "a", automated={"prune": True})
+    taker = stack.add_app(repo, "b", automated={"prune": True}, namespace=giver.namespace)
+    giver.wait(), taker.wait()
+
+    repo.commit({"a/go.yaml": None, "b/moved.yaml": config_map("moved"), "b/typo.yaml": "{{"})
+    giver.refresh(), taker.refresh(), giver.refresh()
+    assert deletions(giver) == []
+
+    repo.commit({"b/typo.yaml": None})
+    giver.refresh()
+    wait_until(lambda: owner(taker, "moved") == taker.name and giver.value("dropped") is None)
+    assert deletions(giver) == ["dropped"]
+
+
+def test_a_namespace_is_not_pruned_before_what_needs_confirming_in_it(stack, repo):
+    name = unique("ns")
+    data = config_map("data", namespace=name, annotations=sync_options("Prune=confirm", "PruneLast=true"))
+    repo.commit({"app/a.yaml": config_map("a"), "app/go.yaml": [namespace_object(name), data]})
+    app = stack.add_app(repo, automated={"prune": True})
+    app.wait()
+
+    repo.commit({"app/go.yaml": None})
+    app.refresh()
+
+    wait_until(lambda: app.conditions("ApprovalNeeded"))
+    assert stack.cluster.request("GET", f"/api/v1/namespaces/{name}")["status"]["phase"] == "Active"
+
+
+def test_a_hook_does_not_take_another_apps_object(stack, repo):
+    passing = config_map("shared", "hook", annotations=hook("PreSync", "HookSucceeded"))
+    repo.commit({"a/x.yaml": config_map("shared"), "b/x.yaml": [passing, config_map("b")]})
+    first = stack.add_app(repo, "a", automated={})
+    first.wait()
+
+    assert "is not this app's" in stack.add_app(repo, "b", namespace=first.namespace).sync().message
+    assert first.value("shared") == "one"

@@ -14,11 +14,14 @@ from reconciler.model.settings import Settings
 from reconciler.model.spec import Automated, Destination, Retry
 from reconciler.model.status import Initiator, Operation
 from reconciler.model.times import format_duration, parse_duration
+from reconciler.model.tracking import Tracking
 from reconciler.model.verdicts import Health, HealthState
 from reconciler.sync.decide import Facts, decide
+from reconciler.sync.desired import Placement, prepare
 from reconciler.sync.fallback import needed_rollback
 from reconciler.sync.healing import after_heal, is_fight
 from reconciler.sync.retrying import retry_delay
+from tests.support.manifests import hook, job
 
 
 def deployed(digest="old", **fields):
@@ -160,3 +163,24 @@ def test_a_path_glob_never_matches_more_than_a_plain_one(text, pattern):
     assert globs.matches(text, text) and globs.matches("*", text)
     if "[" not in pattern and globs.matches_path(pattern, text):
         assert globs.matches(pattern, text)
+
+
+def test_a_controller_that_strikes_once_a_poll_is_a_fight_and_a_person_is_not():
+    def after_five(manager):
+        streak = None
+        for now in range(0, 750, 150):
+            streak = after_heal(streak, Change(path="/spec/replicas", manager=manager), now)
+        return streak
+
+    assert is_fight(after_five("autoscaler")) and not is_fight(after_five("kubectl-edit"))
+
+
+def test_a_hook_with_a_random_name_is_the_same_hook_in_every_render():
+    placement = Placement(app="a", server="", namespace="n", tracking=Tracking(), is_namespaced=lambda *_: True)
+
+    def rendered(name):
+        manifests = [job(name, annotations=hook("PreSync"))]
+        return prepare(manifests, {0: (("metadata", "name"),)}, placement, sources=(), revisions=())
+
+    assert rendered("migrate-x1").content == rendered("migrate-y2").content
+    assert rendered("migrate-x1").hooks[0].key == rendered("migrate-y2").hooks[0].key
