@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,9 +75,12 @@ class Lookups:
             lookup = Lookup(began, self._list_refs())
         except SourceError as error:
             failure = Failure(began, time.time(), str(error), isinstance(error, RepositoryUnreachable))
-            write_record(self._failure_file, orjson.dumps(failure))
+            with suppress(OSError):
+                write_record(self._failure_file, orjson.dumps(failure))
             raise
         self._lookup = lookup
-        write_record(self._lookup_file, orjson.dumps(lookup))
-        self._failure_file.unlink(missing_ok=True)
+        # On a full disk the other processes look for themselves.
+        with suppress(OSError):
+            self._failure_file.unlink(missing_ok=True)
+            write_record(self._lookup_file, orjson.dumps(lookup))
         return lookup
