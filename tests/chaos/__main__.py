@@ -32,7 +32,7 @@ def main():
     _say(f"seed {options.seed}, logs in {workdir}")
     with running_fleet(workdir, tools) as fleet:
         if options.no_lock:
-            fleet.no_lock.touch()
+            fleet.disable_lock()
         report = run(
             fleet, seed=options.seed, seconds=options.seconds, faults=options.faults, settle=options.settle, say=_say
         )

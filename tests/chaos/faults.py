@@ -7,9 +7,11 @@ import shutil
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from tests.chaos.fleet import CLUSTER_TIMEOUT, LEASE_SECONDS
 from tests.support.clusters import frozen
+from tests.support.waiting import wait_until
 
 # The faults of one lane come one after another. The lanes run side by side, so that faults also coincide.
 LANES = (
@@ -40,14 +42,12 @@ class Faults:
         getattr(self, name)()
 
     def kill_worker(self):
-        name, _ = self._worker_in_mid_sync()
-        self._restart(name)
+        pid, _ = self._stop_worker_in_mid_sync()
+        self._restart(next(name for name, process in self._fleet.workers.items() if process.pid == pid))
 
     def freeze_worker(self):
         """A newer commit is deployed meanwhile, so that what the worker still has to write is stale."""
-        name, app = self._worker_in_mid_sync()
-        pid = self._fleet.roles[name].pid
-        os.kill(pid, signal.SIGSTOP)
+        pid, app = self._stop_worker_in_mid_sync()
         try:
             self._fleet.workload.commit(app)
             self._traffic.announce(app)
@@ -157,16 +157,23 @@ class Faults:
         """Returns in mid-sync, unless other faults keep one from starting."""
         self._report(self._name, bool(self._provoke_sync(2, cluster)))
 
-    def _worker_in_mid_sync(self):
-        rng = random.Random(self._rng.random())
-        deadline = time.monotonic() + 180
-        while time.monotonic() < deadline:
-            write = self._provoke_sync(5, rng=rng)
-            for name, process in self._fleet.workers.items():
-                if write and process.pid == write.reconcile.pid:
-                    self._report(self._name, True)
-                    return name, next(app for app in self._fleet.workload.apps if app.name == write.namespace)
-        raise AssertionError("no sync began in three minutes")
+    def _stop_worker_in_mid_sync(self):
+        """The pid of a worker that has stopped itself in front of a write, and the app."""
+        switches, rng = self._fleet.switches, random.Random(self._rng.random())
+        (switches / "freeze").touch()
+
+        def taken():
+            if (switches / "freeze").exists():
+                self._provoke_sync(0, rng=rng)
+            with suppress(AssertionError):
+                return wait_until(lambda: list(switches.glob("frozen *")), 5)
+
+        [note] = wait_until(taken, 180, "a sync to begin")
+        _, pid, name = note.name.split()
+        note.unlink()
+        wait_until(lambda: "\nState:\tT" in Path(f"/proc/{pid}/status").read_text(), what="the worker to stop")
+        self._report(self._name, True)
+        return int(pid), next(app for app in self._fleet.workload.apps if app.name == name)
 
 
 def _damage(file, rng):

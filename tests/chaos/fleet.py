@@ -52,7 +52,9 @@ class Fleet:
     def __init__(self, workdir, tools, cleanup):
         self.workdir = workdir
         self.journal = Journal()
-        self.no_lock = workdir / "no-lock"
+        # Read by tests/chaos/worker.py.
+        self.switches = workdir / "switches"
+        self.switches.mkdir()
         # Without controllers, so that nothing but the roles and the run itself writes.
         self.planes = {
             name: ControlPlane(workdir / name, tools, controllers=False, audit_log=True, audit_rules=audit.RULES)
@@ -91,6 +93,9 @@ class Fleet:
         cache = self.caches[name == f"worker-{WORKERS}"]
         self.roles[name] = self.stack.start(role, *args, env={"RECONCILER_CACHE_DIR": str(cache)})
 
+    def disable_lock(self):
+        (self.switches / "no-lock").touch()
+
     @property
     def workers(self):
         return {name: process for name, process in self.roles.items() if name.startswith("worker")}
@@ -110,7 +115,7 @@ class Fleet:
             "RECONCILER_CLUSTER_TIMEOUT": str(CLUSTER_TIMEOUT),
             "RECONCILER_LOG_LEVEL": "debug",
             "FLOWER_BASIC_AUTH": _FLOWER_LOGIN,
-            "CHAOS_NO_LOCK": str(self.no_lock),
+            "CHAOS_SWITCHES": str(self.switches),
             "PYTHONPATH": str(ROOT),
             "no_proxy": "127.0.0.1,localhost",
         }
