@@ -49,7 +49,8 @@ class Receiver:
     def body(self, notice: dict[str, Any]) -> dict[str, Any]:
         if self.format == "json":
             return notice
-        text = f"{notice['app']} on {notice['cluster']}: {notice['event'].replace('-', ' ')}\n{notice['message']}"
+        where = f" on {notice['cluster']}" if notice["cluster"] else ""
+        text = f"{notice['app']}{where}: {notice['event'].replace('-', ' ')}\n{notice['message']}"
         # Escaped, so that text from Git or a cluster can neither mention a channel nor hide a link.
         return {"text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"), "mrkdwn": False}
 
