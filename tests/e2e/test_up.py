@@ -7,6 +7,7 @@ import stat
 from reconciler.cluster.install import install
 from reconciler.sandbox.process import PYTHON_MODULE, Process
 from tests.support.local_run import deploy_greeting, environment, run, up_command, wait_until_up
+from tests.support.manifests import config_map
 from tests.support.process_tree import alive, descendants
 
 RECONCILER = [*PYTHON_MODULE, "reconciler"]
@@ -37,3 +38,12 @@ def test_up_outlives_crashes_and_ctrl_c_ends_it(control_plane, cluster, kubectl,
         assert up.wait(60) == 0, up.tail()
     assert [command for pid, command in started.items() if alive(pid)] == []
     assert not announcement.exists()
+
+
+def test_celerys_own_command_starts_the_same_roles(new_stack, repo):
+    stack = new_stack()
+    for role in ("worker", "beat"):
+        log = stack.workdir / f"celery-{role}.log"
+        stack.processes.append(Process([*PYTHON_MODULE, "celery", "-A", "workers", role], log, env=stack.env))
+    repo.commit({"app/a.yaml": config_map("a")})
+    stack.add_app(repo, automated={}).wait("Synced", "Healthy")
