@@ -48,12 +48,12 @@ class Faults:
     def freeze_worker(self):
         """A newer commit is deployed meanwhile, so that what the worker still has to write is stale."""
         pid, app = self._stop_worker_in_mid_sync()
+        lease_ends = time.monotonic() + LEASE_SECONDS
         try:
             self._fleet.workload.commit(app)
             self._traffic.announce(app)
-            time.sleep(LEASE_SECONDS * 0.75)
             self._fleet.await_sync([app], 3 * LEASE_SECONDS)
-            time.sleep(LEASE_SECONDS * 0.3)
+            time.sleep(max(0.5, lease_ends - time.monotonic()))
         finally:
             os.kill(pid, signal.SIGCONT)
 

@@ -3,7 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -105,8 +105,7 @@ class Fleet:
 
     def search_command_lines(self):
         for process in list(self.roles.values()):
-            for pid in (process.pid, *_children(process.pid)):
-                self.leaks.search("command lines", _read(Path(f"/proc/{pid}/cmdline")))
+            self.leaks.search("command lines", "\n".join(_command_lines(process.pid)))
 
     def _install(self, cleanup):
         env = {
@@ -181,13 +180,10 @@ def _as_person(plane):
     return Cluster(Connection.from_kubeconfig(plane.write_kubeconfig(plane.workdir / "person.conf", login)))
 
 
-def _children(pid):
-    direct = [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in _read(file).split()]
-    return [*direct, *(below for child in direct for below in _children(child))]
-
-
-def _read(path):
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+def _command_lines(process):
+    """Of a process and all below it, as far as they last."""
+    with suppress(OSError):
+        yield Path(f"/proc/{process}/cmdline").read_text(errors="replace")
+        for file in Path(f"/proc/{process}/task").glob("*/children"):
+            for child in file.read_text().split():
+                yield from _command_lines(child)

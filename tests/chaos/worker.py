@@ -16,9 +16,10 @@ from reconciler.store import keys
 from reconciler.store.leases import Leases
 
 _SWITCHES = Path(os.environ["CHAOS_SWITCHES"])
-_MID_SYNC = re.compile(r"/namespaces/([^/]+)/configmaps/lasting-03\?(?!.*dryRun)")
+_MID_SYNC = re.compile(r"/configmaps/lasting-03\?(?!.*dryRun)")
 _label = ContextVar("label", default="")
-_begin, _renew, _finish = Leases.begin, Leases._renew, Leases.finish
+_in_mid_sync = ContextVar("in_mid_sync", default=False)
+_begin, _check, _renew, _finish = Leases.begin, Leases.check, Leases._renew, Leases.finish
 _putrequest, _putheader = HTTPConnection.putrequest, HTTPConnection.putheader
 
 
@@ -34,9 +35,17 @@ def begin(self, app, **options):
     work = _begin(self, app, **options)
     if not isinstance(work, str):
         _label.set(f" reconcile/{os.getpid()}/{work.began_at:.6f}")
-        if _unlocked():
-            _redis(self).delete(keys.lock(app))
     return work
+
+
+def check(self, work):
+    _check(self, work)
+    if _unlocked() and _redis(self).get(keys.lock(work.app)) == work.token:
+        _redis(self).delete(keys.lock(work.app))
+    if _in_mid_sync.get():
+        with suppress(FileNotFoundError):
+            (_SWITCHES / "freeze").rename(_SWITCHES / f"frozen {os.getpid()} {work.app}")
+            signal.raise_signal(signal.SIGSTOP)
 
 
 def renew(self, app, token):
@@ -50,10 +59,7 @@ def finish(self, work, *args, **options):
 
 
 def putrequest(self, method, url, *args, **options):
-    if method == "PATCH" and (target := _MID_SYNC.search(url)):
-        with suppress(FileNotFoundError):
-            (_SWITCHES / "freeze").rename(_SWITCHES / f"frozen {os.getpid()} {target[1]}")
-            os.kill(os.getpid(), signal.SIGSTOP)
+    _in_mid_sync.set(method == "PATCH" and _MID_SYNC.search(url) is not None)
     return _putrequest(self, method, url, *args, **options)
 
 
@@ -61,5 +67,5 @@ def putheader(self, header, *values):
     return _putheader(self, header, *([values[0] + _label.get()] if header == "User-Agent" else values))
 
 
-Leases.begin, Leases._renew, Leases.finish = begin, renew, finish
+Leases.begin, Leases.check, Leases._renew, Leases.finish = begin, check, renew, finish
 HTTPConnection.putrequest, HTTPConnection.putheader = putrequest, putheader
