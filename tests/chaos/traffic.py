@@ -115,12 +115,16 @@ class Traffic:
             self._fleet.leaks.search("Flower", page.data.decode())
 
     def finish_hooks(self, _):
-        """Stands in for the kubelet."""
+        """Stands in for the kubelet and the garbage collector."""
         for app in self._workload.of_kind("hooked"):
             cluster = self._fleet.clusters[app.cluster]
             with suppress(ReconcilerError):
                 pod = cluster.get(ObjectKey("", "Pod", app.name, "migrate"))
-                if pod and pod["status"]["phase"] == "Pending":
+                if pod and "foregroundDeletion" in (finalizers := pod["metadata"].get("finalizers", ())):
+                    rest = [name for name in finalizers if name != "foregroundDeletion"]
+                    metadata = {"resourceVersion": pod["metadata"]["resourceVersion"], "finalizers": rest}
+                    _patch(cluster, app, "pods/migrate", {"metadata": metadata})
+                elif pod and pod["status"]["phase"] == "Pending":
                     _patch(cluster, app, "pods/migrate/status", {"status": {"phase": "Succeeded"}})
 
 
