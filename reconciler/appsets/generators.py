@@ -96,6 +96,7 @@ class Generators:
         self._nested = nested
         # Reasons to think that the result lacks rows which it should have.
         self.doubts: dict[str, None] = {}
+        self._left_out: list[str] = []
 
     def rows(self, generator: Mapping[str, Any], place: str) -> Rows:
         return self._expand(generator, [None], place, 0)[0]
@@ -155,6 +156,7 @@ class Generators:
                 continue
             if cluster.problem:
                 self.doubts[cluster.problem] = None
+                self._left_out.append(cluster.problem)
                 continue
             names = {"name": cluster.name, "nameNormalized": normalized(cluster.name), "server": cluster.server}
             metadata = {"labels": dict(cluster.labels), "annotations": dict(cluster.annotations)}
@@ -191,9 +193,9 @@ class Generators:
             where = f"{place}.generators[{index}]"
             keyed = [_keyed(rows, spec.merge_keys, where) for rows in self._expand(child, contexts, where, depth + 1)]
             if not index:
-                known = len(self.doubts)
-            elif len(self.doubts) > known:  # A row would be rewritten without its overrides.
-                raise InvalidSpec(f"{where}: {list(self.doubts)[-1]}")
+                known = len(self._left_out)
+            elif len(self._left_out) > known:  # A row would be rewritten without its overrides.
+                raise InvalidSpec(f"{where}: {self._left_out[-1]}")
             merged = [
                 {key: overlaid(row, over.get(key, {})) for key, row in base.items()}
                 for base, over in zip(merged if index else keyed, keyed, strict=True)

@@ -16,6 +16,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _OPENING = re.compile(r"\{\{(?:-\s)?")
+_STRING_MAP = re.compile(r"(\$\w*)?\.metadata\.(labels|annotations)")
 _FIELDS = re.compile(r"(\$\w*)?((?:\.[^\W\d]\w*)+)")
 _KEYWORDS = frozenset(["if", "else", "end", "range", "with", "define", "template", "block", "break", "continue"])
 _FORBIDDEN = frozenset(["env", "expandenv", "getHostByName", "lookup", "tpl", "include"])
@@ -83,6 +84,8 @@ def _translated(tokens: list[str], *, strict: bool) -> Iterator[str]:
             owed.append("")
         elif token == ")" and len(owed) > 1:
             owed.pop()
+        if token == "index" and _STRING_MAP.fullmatch(next((t for t in tokens[index + 1 :] if not t.isspace()), "")):
+            owed[-1] = ' | default "" '  # These are maps of strings in Argo CD, where a missing key is empty.
         if token in ("normalize", "slugify"):
             owed[-1] = f' | include "set.{token}" '
             yield "list"

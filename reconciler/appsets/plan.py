@@ -11,7 +11,7 @@ from reconciler.errors import InputError
 from reconciler.model.budget import Budget, approval_token
 from reconciler.model.objects import Manifest
 from reconciler.model.promotion import PROMOTION
-from reconciler.model.set_reports import Approval, is_object_name
+from reconciler.model.set_reports import Approval, awaited, is_object_name
 from reconciler.model.spec import Spec, parse_spec
 from reconciler.sync.steps import several
 
@@ -84,7 +84,7 @@ def plan(
         result.problems[:0] = [f"{doubt}; until that is fixed, nothing is deleted" for doubt in doubts]
     elif appset.spec.sync_policy.deletes:
         result.surplus = lacking
-        result.approval = _approval(result, budget)
+        result.approval = _approval(appset, result, budget)
     result.problems = list(dict.fromkeys(result.problems))
     return result
 
@@ -113,6 +113,10 @@ def changes_to(live: Mapping[str, Manifest], results: Mapping[str, Manifest]) ->
     ]
 
 
+def asked_deletions(appset: AppSet) -> list[Approval]:
+    return [each for each in awaited(appset.raw) if each.kind == "deletion"]
+
+
 def _problem(app: Manifest, count: int, *, taken: bool, check: Callable[[Spec], None]) -> str:
     if count > 1:
         return f"{count} parameter sets give this name"
@@ -125,9 +129,12 @@ def _problem(app: Manifest, count: int, *, taken: bool, check: Callable[[Spec], 
     return ""
 
 
-def _approval(planned: Plan, budget: Budget) -> Approval | None:
+def _approval(appset: AppSet, planned: Plan, budget: Budget) -> Approval | None:
     deleting, existing = len(planned.surplus), len(planned.live)
-    if not deleting or (deleting < existing and not budget.is_exceeded(deleting, existing)):
+    # Apps created meanwhile must not dilute a question that is still open.
+    asked = {name for each in asked_deletions(appset) for name in each.apps} & planned.live.keys()
+    still_open = bool(asked) and asked <= set(planned.surplus)
+    if not deleting or not (still_open or deleting == existing or budget.is_exceeded(deleting, existing)):
         return None
     extent = "every Application of the set" if deleting == existing else f"{deleting} of {existing} Applications"
     return Approval(

@@ -16,7 +16,7 @@ from reconciler.appsets.applications import SET_LABEL, Generated
 from reconciler.appsets.definition import AppSet
 from reconciler.appsets.inputs import Inputs, Tools
 from reconciler.appsets.members import Member, members, promoted, step_of
-from reconciler.appsets.plan import Change, Plan, all_at_once, changes_to
+from reconciler.appsets.plan import Change, Plan, all_at_once, asked_deletions, changes_to
 from reconciler.appsets.releases import Release, read_state, state_text
 from reconciler.appsets.rollout import Facts, Progress, advance
 from reconciler.appsets.writer import SetWriter
@@ -131,6 +131,8 @@ class SetReconcile:
             progress, changes = Progress(), all_at_once(appset, planned, jq_paths)
             self._report = self._report.changed(apps=tuple(MemberReport(name=n) for n in sorted(planned.wanted)))
         unapproved = [planned.approval] if planned.approval and planned.approval.token not in appset.approved else []
+        if planned.spared:  # The question stands until the result can be trusted again.
+            unapproved = asked_deletions(appset)
         # The record comes first: the apps follow from it, so a worker that dies among them loses nothing.
         self._record(progress, [*unapproved, *progress.approvals])
         if removal.deletes_in_reverse(appset):
@@ -138,7 +140,7 @@ class SetReconcile:
         writer.apply(changes)
         if not (writer.refused or writer.must_repeat or planned.problems or planned.surplus):
             self._memo = self._memo.changed(labelled=appset.uid)
-        if planned.surplus and not unapproved:
+        if planned.surplus and not unapproved and progress.apps_in_use.isdisjoint(planned.surplus):
             self._delete(planned)
         # An approval is spent once what it named is gone, or no longer asked for.
         needed = {planned.approval.token} if planned.approval else set()

@@ -12,8 +12,8 @@ import orjson
 from reconciler.errors import InvalidSpec
 from reconciler.model.base import Model
 from reconciler.model.objects import Manifest, digest
+from reconciler.model.redact import redact
 from reconciler.model.source import Source
-from reconciler.model.urls import repository_identity
 
 # An object's annotations may total 256 KiB.
 MOST_STORED_BYTES = 200_000
@@ -36,7 +36,8 @@ def sources_of(spec: Manifest) -> list[Source]:
 
 def ref_of(source: Source) -> str:
     """Holds no credential, even if the URL does."""
-    parts = [repository_identity(source.repo_url), source.chart, source.target_revision or "HEAD", source.tag_prefix]
+    url = redact(source.repo_url.strip()).rstrip("/").removesuffix(".git")
+    parts = [url, source.chart, source.target_revision or "HEAD", source.tag_prefix]
     return digest(parts)[:12]
 
 

@@ -46,6 +46,11 @@ class Progress:
     halts: list[tuple[object, str]] = field(default_factory=list)
     wake_at: list[float] = field(default_factory=list)
 
+    @property
+    def apps_in_use(self) -> set[str]:
+        """A deletion is a change too: it waits until every step has taken a release without the app."""
+        return {name for step in self.state.steps if step.release for name in self.state.releases[step.release].specs}
+
 
 def advance(facts: Facts) -> Progress:
     return _Pass(facts).run()
@@ -58,6 +63,7 @@ class _Pass:
         self._releases = {**facts.state.releases, **({facts.newest.id: facts.newest} if facts.newest else {})}
         stored = {state.key: state for state in reversed(facts.state.steps)}
         keys = [digest(list(map(list, step.requirements)))[:8] for step in facts.steps]
+        keys = [f"{key}-{repeat}" if (repeat := keys[:at].count(key)) else key for at, key in enumerate(keys)]
         self._states = [stored.get(key) or StepState(key=key) for key in keys]
         self._abandoned = set(facts.state.abandoned)
         # Each release that is failing in a step already looked at, with that step.
@@ -105,7 +111,10 @@ class _Pass:
         if state.proved == state.release:
             return state
         soak, now = self._facts.steps[number - 1].soak, self._facts.now
-        if stage.unfinished or self._is_bad(state.release) or (number in self._facts.incomplete and not stage.ready):
+        # A step whose apps have all been replaced, or could not be made, has tried nothing.
+        untried = bool(stage.targets) and stage.targets.keys() <= stage.latecomers
+        unmade = number in self._facts.incomplete and not stage.ready
+        if untried or unmade or stage.unfinished or self._is_bad(state.release):
             return state.changed(healthy_since=0)
         # An app's own record shows a lapse that began and ended between two looks.
         since = max([state.healthy_since or now, *(min(m.standing.healthy_since, now) for m in stage.ready)])

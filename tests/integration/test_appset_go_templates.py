@@ -26,6 +26,7 @@ PARAMS = {
     "sly": "{{ .name }} <no value> \x01",
     "version": "1.2.3",
     "evil": "x'\"\nproject: admin",
+    "metadata": {"labels": {"env": "Prod"}},
     "labels": {"a": "1", "b": "two: 2"},
 }
 CASES = {
@@ -39,6 +40,7 @@ CASES = {
     "{{ $v := semver .version }}{{ $v.Minor }}{{ (semver .version).Patch }}{{ $v.Equal $v }}": "23true",
     '{{ define "x" }}<{{ .name }}>{{ end }}{{ template "x" . }}': "<My_App>",
     '{{ dig "no" "such" "fallback" . }} {{ .none | default "d" }} {{ .name | squote }}': "fallback d 'My_App'",
+    '{{ index .metadata.labels "env" | lower }}-{{ index .metadata.labels "absent" | lower }}': "prod-",
     "{{ with .path }}{{ .segments | toJson }}{{ end }}": '["apps","web"]',
 }
 

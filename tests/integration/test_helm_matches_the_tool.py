@@ -306,3 +306,10 @@ def test_random_values_behind_tpl_and_random_names(repo, renderer):
     assert render(renderer, repo, path="hook").volatile == {0: (("metadata", "name"),)}
     with pytest.raises(SourceError, match="give it a fixed name, or make it a hook"):
         render(renderer, repo, path="named")
+
+
+def test_a_local_dependency_of_another_version_is_an_error(repo, renderer):
+    dependency = {"name": "lib", "version": "9.0.0", "repository": "file://../lib", "alias": "web"}
+    repo.commit(chart(dependencies=[dependency]) | chart("lib", "lib"))
+    with pytest.raises(SourceError, match=r"does not fit 9\.0\.0"):
+        render(renderer, repo)

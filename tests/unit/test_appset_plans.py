@@ -1,5 +1,7 @@
 """What a set creates, updates and deletes, and what it leaves alone."""
 
+import json
+
 import pytest
 
 from reconciler.appsets.applications import Generated, generate
@@ -11,6 +13,7 @@ from reconciler.errors import InvalidSpec
 from reconciler.live.jq_pool import jq_paths
 from reconciler.model.budget import Budget
 from reconciler.model.objects import copy_of
+from reconciler.model.set_reports import AWAITING
 from tests.support.appsets import application_set, listing, rolling, template
 from tests.support.stack import FINALIZER
 
@@ -135,3 +138,12 @@ def test_a_mistyped_gate_is_an_error_rather_than_an_open_one(annotations):
 @pytest.mark.parametrize(("given", "limit"), [("", 10), (3, 3), ("25%", 2), ("1%", 1), ("0%", 0), (0, 0)])
 def test_max_update(given, limit):
     assert steps({}, maxUpdate=given)[2].limit(10) == limit
+
+
+def test_new_apps_do_not_dilute_a_deletion_that_waits_for_approval():
+    asked = planned(appset("x", "y"), live("a", "b")).approval
+    annotations = {AWAITING: json.dumps({"approvals": [asked.to_json()]})}
+    assert (
+        planned(appset("x", "y", metadata={"annotations": annotations}), live("a", "b", "x", "y")).approval.token
+        == asked.token
+    )

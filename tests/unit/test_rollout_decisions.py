@@ -215,3 +215,34 @@ def test_only_a_status_about_the_promoted_revision_counts(change, verdict):
     metadata = {"name": "a", "annotations": {"gitops-reconciler/state": change.get("ledger", "")}}
     raw = {"metadata": metadata, "spec": SPEC, "status": {"sync": sync, "health": {"status": "Healthy"}, **change}}
     assert standing(Application(raw, "argocd"), ("new",)).verdict == verdict
+
+
+def test_replacing_a_halted_steps_only_app_proves_nothing():
+    fleet = Fleet("a1 b1 c1")
+    fleet.settle()
+    fleet.head = "bad"
+    assert fleet.settle(lambda name, revision: (name, revision) == ("b1", "bad")) == "bad bad r1"
+    fleet.has = {"a1": fleet.has["a1"], "b2": None, "c1": fleet.has["c1"]}
+    assert fleet.step().endswith(" r1")
+
+
+def test_a_repeated_step_does_not_prove_what_the_first_has_not():
+    fleet = Fleet("a1 c1")
+    fleet.steps[1] = fleet.steps[0]
+    assert [fleet.step(), fleet.step()] == ["r1 -", "r1 -"]
+
+
+def test_an_app_stays_in_use_until_the_last_step_has_a_release_without_it():
+    fleet = Fleet("a1 c1 c2")
+    fleet.settle()
+    del fleet.has["c2"]
+    fleet.head = "r2"
+    fleet.step()
+    assert "c2" in fleet.last.apps_in_use
+    fleet.settle()
+    assert fleet.last.apps_in_use == {"a1", "c1"}
+
+
+def test_repositories_on_different_ports_have_their_own_revisions():
+    one, other = (sources_of({"source": {"repoURL": url}})[0] for url in ("https://git/x", "https://git:8443/x"))
+    assert ref_of(one) != ref_of(other)

@@ -56,6 +56,10 @@ def with_dependencies(inputs: Inputs, chart: Chart, path: str, place: Place = OW
         try:
             if url.startswith("file://"):
                 files = _local_dependency(inputs, url.removeprefix("file://"), path, place)
+                has = str(_document(files, url, "Chart.yaml").get("version") or "")
+                # Helm would drop the dependency's alias and values in silence, and its objects would be pruned.
+                if version not in ("", has) and not semver.satisfies(version, has):
+                    raise SourceError(f"{url} is at version {has}, which does not fit {version}")
             else:
                 files = load_chart(inputs, "", ("chart", url, name, version or "*"), packaged=True)
         except SourceError as error:
