@@ -20,7 +20,7 @@ from reconciler.model.promotion import PROMOTION
 from reconciler.model.requests import Request
 from reconciler.model.status import Phase
 from reconciler.model.times import format_duration, parse_time
-from reconciler.sync import requests
+from reconciler.sync import options, requests
 from reconciler.sync.desired import Desired
 from reconciler.sync.steps import Waiting, several
 
@@ -195,7 +195,8 @@ class Driver:
 
     def _abort_hooks(self, why: str) -> None:
         if self.writer:
-            SyncHooks(self.writer, self.record).abort(why)
+            propagation = options.propagation({}, self.writer.scope.options)
+            SyncHooks(self.writer, self.record, propagation).abort(why)
 
     def _deadline(self) -> float:
         return sync_deadline(self.writer.scope.settings) if self.writer else DEFAULT_DEADLINE
