@@ -67,7 +67,8 @@ def _locate(services: Services, work: Work, app: Application) -> tuple[Registrat
     """None if the app has no usable cluster. A paused cluster gets no pin."""
     destinations, not_before = services.scopes.destinations, work.local_time(work.noted_at)
     # A poll need not list the Secrets again, unless beat has seen one change.
-    as_of = min(services.secrets_changed_at, not_before) if work.lane == Lane.POLLS else not_before
+    is_poll = work.lane == Lane.POLLS and not work.requests
+    as_of = min(services.secrets_changed_at, not_before) if is_poll else not_before
     for moment in dict.fromkeys((as_of, not_before)):
         with suppress(InputError, ValidationError):
             destination = Destination.model_validate((app.raw.get("spec") or {}).get("destination") or {})

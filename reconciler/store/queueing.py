@@ -18,6 +18,7 @@ from reconciler.store.broker import Lane, celery_app, messages_in, publish
 from reconciler.store.connection import Redis, script
 
 BATCH = 500
+MOST_URGENT_REFRESHES = 50
 LOST_AFTER_SECONDS = 5
 
 
@@ -56,7 +57,11 @@ class Queueing:
         return self.run_in_batches("trigger", ({"app": app, **trigger.fields()} for app in apps))
 
     def submit(self, requests: Iterable[tuple[str, Request]]) -> None:
-        self.run_in_batches("trigger", (_entry(app, request) for app, request in requests))
+        asked = list(requests)
+        # An app waits in one queue only. Among the requests, a fleet's refresh would hold up each of its apps' heals.
+        routine = len(asked) > MOST_URGENT_REFRESHES and all(request.action == "refresh" for _, request in asked)
+        lane = Lane.POLLS if routine else Lane.REQUESTS
+        self.run_in_batches("trigger", (_entry(app, request, lane) for app, request in asked))
 
     def recover(self) -> int:
         """Wake apps whose timer is due, whose worker died or whose message was lost."""
@@ -101,8 +106,8 @@ class Queueing:
         ]
 
 
-def _entry(app: str, request: Request) -> dict[str, Any]:
+def _entry(app: str, request: Request, lane: Lane) -> dict[str, Any]:
     action = "sync" if request.action == "await" else request.action
     reason = f"{'hard ' if request.hard else ''}{action} requested{f' by {request.by}' if request.by else ''}"
-    trigger = Trigger(reason, Lane.REQUESTS, ref_age=0, hard=request.hard)
+    trigger = Trigger(reason, lane, ref_age=0, hard=request.hard)
     return {"app": app, "id": request.id, "request": orjson.dumps(request.dump()).decode(), **trigger.fields()}

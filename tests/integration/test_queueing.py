@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from reconciler.errors import LeaseLost
+from reconciler.model.requests import Request
 from reconciler.store import keys
 from reconciler.store.broker import Lane
 from reconciler.store.leases import Leases, Outcome
@@ -47,6 +48,12 @@ def test_a_request_overtakes_the_apps_poll_which_then_does_nothing(store):
     leases.finish(work, Outcome(text=""))
 
     assert (work.reason, leases.begin("a")) == ("asked", "idle")
+
+
+def test_a_heal_overtakes_a_refresh_of_the_whole_fleet(store):
+    store.queueing.submit((f"app-{index}", Request(id=str(index), action="refresh")) for index in range(100))
+    store.queueing.trigger(["app-99"], Trigger("event"))
+    assert depths(store) == [0, 1, 100]
 
 
 def test_triggers_during_a_reconcile_cause_exactly_one_more(store):
