@@ -1,7 +1,5 @@
 """Metrics, health checks and log context for workers and beat."""
 
-import logging
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -113,19 +111,6 @@ def _observe_beat(sender: Any, **_: Any) -> None:
         REGISTRY.register(FleetCollector(redis.store))
 
 
-def _keep_flower_listening() -> None:
-    """Flower doubles its pause after each failure, without limit, and would stay blind long after an outage."""
-    if events := sys.modules.get("flower.events"):
-        vars(events)["EventReceiver"] = _receiver_once_connected
-
-
-def _receiver_once_connected(connection: Any, **options: Any) -> Any:
-    from celery.events import EventReceiver
-
-    connection.ensure_connection(lambda error, _pause: logging.warning("waiting for Redis: %s", explain(error)))
-    return EventReceiver(connection, **options)
-
-
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
 def _note_stopping(**_: Any) -> None:
     _activity.stopping = True
@@ -171,6 +156,3 @@ def _serve(
 
 def _age(moment: float | None) -> float | None:
     return time.monotonic() - moment if moment else None
-
-
-_keep_flower_listening()

@@ -16,6 +16,7 @@ from workers.flower.fleet.guards import ForeignHost, is_loopback
 from workers.flower.fleet.navigation import FlowerTemplates
 from workers.flower.masking import MaskingFilter, MaskingInspector, masked
 from workers.flower.progress import record_progress
+from workers.flower.reconnecting import keep_listening
 
 DEFAULTS = {
     "address": "127.0.0.1",
@@ -35,6 +36,7 @@ def prepare() -> None:
     # Kubernetes sets this in every pod that shares a namespace with a Service named flower.
     if os.environ.get("FLOWER_PORT", "").startswith("tcp://"):
         del os.environ["FLOWER_PORT"]
+    keep_listening()
     pages.mount()
 
 
