@@ -31,7 +31,7 @@ def compare_argocd(
     output: Output = Format.TEXT,
 ) -> None:
     """Show what would differ if we took over from Argo CD. Writes nothing. Exits 1 if there is a difference."""
-    from reconciler.engine.migration.installation import compare_installation
+    from reconciler.migration.installation import compare_installation
 
     config = Config.from_env()
     config = replace(config, namespace=namespace or config.namespace)

@@ -14,10 +14,10 @@ from reconciler.cluster.connection import Connection
 from reconciler.config import Config
 from reconciler.engine.claims import Claims
 from reconciler.engine.installation import Installation
-from reconciler.engine.migration import features
-from reconciler.engine.migration.rehearsal import compare_app
 from reconciler.engine.scope import Scopes
 from reconciler.errors import AppNotFound, InputError
+from reconciler.migration import features
+from reconciler.migration.rehearsal import compare_app
 from reconciler.model.application import Application
 from reconciler.model.migration import AppComparison, InstallationComparison
 from reconciler.model.objects import ObjectKey

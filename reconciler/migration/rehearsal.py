@@ -13,12 +13,12 @@ from reconciler.engine.differences import object_diffs
 from reconciler.engine.failures import APP_ERRORS
 from reconciler.engine.inherit import inherited
 from reconciler.engine.live_state import LiveState
-from reconciler.engine.migration import features
 from reconciler.engine.record import Record
 from reconciler.engine.scope import Scope, Scopes
 from reconciler.engine.survey import Survey, survey
 from reconciler.engine.writer import Writer
 from reconciler.errors import InputError, InvalidSpec, LeaseLost
+from reconciler.migration import features
 from reconciler.model import marks
 from reconciler.model.application import SKIP_RECONCILE, Application, is_skipped
 from reconciler.model.ledger import Deployed
