@@ -8,11 +8,11 @@ import structlog
 
 from reconciler.model.objects import Manifest, digest
 from reconciler.model.polling import Polling, polling
-from reconciler.model.settings import CONFIG_MAP, Settings
+from reconciler.model.settings import CONFIG_MAP, SECRET_TYPE, Settings
 from reconciler.store.directory import Directory
 from reconciler.store.schedule import Schedule
 
-SECRETS = "argocd.argoproj.io/secret-type in (cluster,repository,repo-creds)"
+SECRETS = f"{SECRET_TYPE} in (cluster,repository,repo-creds)"
 
 log = structlog.get_logger()
 

@@ -17,6 +17,7 @@ from reconciler.engine.dependencies import DEPENDS_ON
 from reconciler.errors import InvalidSpec
 from reconciler.model.application import GROUP, OUR_PREFIX, REFRESH, REFRESH_TIMESTAMP, RESOURCES_FINALIZER, VERSION
 from reconciler.model.base import Model, without_nulls
+from reconciler.model.marks import DELETION_APPROVED
 from reconciler.model.objects import FieldPath, Manifest, annotations_of, labels_of
 from reconciler.model.set_reports import KIND
 
@@ -25,7 +26,7 @@ _KEPT_ANNOTATIONS = (
     REFRESH,
     REFRESH_TIMESTAMP,
     "argocd.argoproj.io/hydrate",
-    "argocd.argoproj.io/deletion-approved",
+    DELETION_APPROVED,
     "notified.notifications.argoproj.io",
 )
 

@@ -11,11 +11,10 @@ import orjson
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.registered import connection_to
 from reconciler.errors import InputError
-from reconciler.model.clusters import LAST_APPLIED, Registration, parse_cluster
-from reconciler.model.objects import Manifest, ObjectKey, digest
+from reconciler.model.clusters import Registration, parse_cluster
+from reconciler.model.objects import LAST_APPLIED, Manifest, ObjectKey, digest
+from reconciler.model.settings import SECRET_TYPE
 from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
-
-_TYPE = "argocd.argoproj.io/secret-type"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +32,7 @@ class NewCluster:
         metadata = {
             "name": "-".join(filter(None, ("cluster", slug, digest(self.server)[:8]))),
             "namespace": namespace,
-            "labels": {**self.labels, _TYPE: "cluster"},
+            "labels": {**self.labels, SECRET_TYPE: "cluster"},
             "annotations": dict(self.annotations),
         }
         values = {"name": self.name, "server": self.server, "config": orjson.dumps(self.config).decode(), **self.data}
@@ -55,7 +54,7 @@ def register(new: NewCluster, control: Cluster, namespace: str, *, upsert: bool)
     _parsed(secret)
     if new.name == IN_CLUSTER_NAME and new.server != IN_CLUSTER_SERVER:
         raise InputError(f"the name {IN_CLUSTER_NAME} means the control cluster; choose another with --name")
-    listed = control.list("", "Secret", namespace, label_selector=f"{_TYPE}=cluster").items
+    listed = control.list("", "Secret", namespace, label_selector=f"{SECRET_TYPE}=cluster").items
     same = [each for each in map(parse_cluster, listed) if new.name == each.name or new.server == each.server]
     if not same:
         return control.create(secret)["metadata"]["name"], True

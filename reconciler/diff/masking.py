@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from reconciler.diff.normalize import LAST_APPLIED, without_noise
+from reconciler.diff.normalize import without_noise
 from reconciler.diff.paths import leaves
-from reconciler.model.objects import Manifest, ObjectKey, annotations_of
+from reconciler.model.objects import LAST_APPLIED, Manifest, ObjectKey, annotations_of
 from reconciler.model.redact import safe_message
 
 MASK = "++++++++"

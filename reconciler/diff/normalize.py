@@ -4,9 +4,7 @@ import base64
 from typing import Any
 
 from reconciler.errors import InputError
-from reconciler.model.objects import Manifest, ObjectKey
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+from reconciler.model.objects import LAST_APPLIED, Manifest, ObjectKey
 
 _SERVER_METADATA = (
     "uid",

@@ -1,12 +1,13 @@
 """What we record on Applications and in `argocd-cm`. An app that deploys those must leave it be."""
 
 from reconciler.diff.paths import value_at
-from reconciler.model.application import GROUP, OUR_PREFIX
+from reconciler.model.application import GROUP, OUR_PREFIX, REFRESH
+from reconciler.model.marks import DELETION_APPROVED
 from reconciler.model.objects import FieldPath, Manifest, ObjectKey, annotations_of, copy_of
+from reconciler.model.pauses import FLEET_PAUSE
 from reconciler.model.settings import CONFIG_MAP
 
-_SETTINGS_PREFIX = "gitops-reconciler.pause"
-_REQUESTS = ("argocd.argoproj.io/refresh", "argocd.argoproj.io/deletion-approved")
+_REQUESTS = (REFRESH, DELETION_APPROVED)
 
 
 def holds_state(key: ObjectKey) -> bool:
@@ -20,7 +21,7 @@ def state_paths(live: Manifest) -> list[FieldPath]:
     if not holds_state(key):
         return []
     if key.kind == "ConfigMap":
-        return [("data", name) for name in live.get("data") or () if name.startswith(_SETTINGS_PREFIX)]
+        return [("data", name) for name in live.get("data") or () if name.startswith(FLEET_PAUSE)]
     names = [name for name in annotations_of(live) if name.startswith((OUR_PREFIX, *_REQUESTS))]
     paths: list[FieldPath] = [(name,) for name in ("status", "operation") if name in live]
     return [*paths, *(("metadata", "annotations", name) for name in names)]

@@ -24,12 +24,12 @@ from reconciler.diff.fields import (
     within,
 )
 from reconciler.diff.ignored import Ignored, JqPaths, find_ignored
-from reconciler.diff.normalize import LAST_APPLIED, normalize
+from reconciler.diff.normalize import normalize
 from reconciler.diff.own_state import state_paths
 from reconciler.diff.paths import marks_at, marks_of, same, value_at, without
 from reconciler.diff.rules import Handling
 from reconciler.errors import InputError
-from reconciler.model.objects import FieldPath, Manifest, annotations_of
+from reconciler.model.objects import LAST_APPLIED, FieldPath, Manifest, annotations_of
 
 _LAST_APPLIED = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
 _NOT_ADDITIONS = ("f:kubectl.kubernetes.io/restartedAt", "f:kubernetes.io/change-cause", f"f:{LAST_APPLIED}")

@@ -9,11 +9,10 @@ from functools import cached_property
 from reconciler.engine import delete_hooks
 from reconciler.engine.delete_hooks import CLEANUP_OF, FINALIZER_OF, DeleteHooks
 from reconciler.engine.record import Record
-from reconciler.engine.sync_work import DELETION_APPROVED
 from reconciler.engine.writer import Writer
 from reconciler.errors import InvalidSpec
 from reconciler.model.application import RESOURCES_FINALIZER, Application
-from reconciler.model.marks import POST_DELETE, PRE_DELETE
+from reconciler.model.marks import DELETION_APPROVED, POST_DELETE, PRE_DELETE
 from reconciler.model.memo import Seen
 from reconciler.model.objects import ObjectKey
 from reconciler.model.spec import Spec

@@ -1,9 +1,10 @@
 """Reads the cluster Secrets. A listing of their metadata says which have changed, and only those are downloaded."""
 
-from reconciler.engine.installation import SECRET_TYPE, Installation
+from reconciler.engine.installation import Installation
 from reconciler.engine.recent import Recent
 from reconciler.model.clusters import Registration, Registry, parse_cluster, secret_version
 from reconciler.model.objects import Manifest, ObjectKey, labels_of
+from reconciler.model.settings import SECRET_TYPE
 
 MAX_AGE_SECONDS = 30.0
 _LIST_FROM = 8

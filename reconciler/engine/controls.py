@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import orjson
 
 from reconciler.engine.record import Record, Superseded
-from reconciler.engine.sync_work import DELETION_APPROVED
 from reconciler.model import pauses
 from reconciler.model.application import REQUEST_PREFIX
 from reconciler.model.budget import approval_token
 from reconciler.model.ledger import Finished
+from reconciler.model.marks import DELETION_APPROVED
 from reconciler.model.reports import PauseReport
 from reconciler.model.requests import ControlRequest, Request
 from reconciler.model.status import Phase

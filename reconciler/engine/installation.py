@@ -15,13 +15,12 @@ from reconciler.model.application import GROUP, VERSION, Application, applicatio
 from reconciler.model.objects import Manifest, ObjectKey, labels_of
 from reconciler.model.project import Project, parse_project
 from reconciler.model.selectors import selects
-from reconciler.model.settings import CONFIG_MAP, Settings
+from reconciler.model.settings import CONFIG_MAP, SECRET_TYPE, Settings
 from reconciler.model.urls import normal_url
 
 # Under load, settings are read once in this long. A change made before a task was asked for is always seen.
 MAX_AGE_SECONDS = 2.0
 
-SECRET_TYPE = "argocd.argoproj.io/secret-type"
 TRUST_MAPS = ("argocd-ssh-known-hosts-cm", "argocd-tls-certs-cm")
 
 

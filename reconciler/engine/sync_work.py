@@ -20,8 +20,6 @@ from reconciler.sync.plan import Stage, plan, prune_position
 from reconciler.sync.requests import PRUNE_ONLY, is_whole
 from reconciler.sync.steps import PRUNING_OFF
 
-DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
-
 
 def over_budget(going: set[ObjectKey], found: Survey, writer: Writer, record: Record) -> set[ObjectKey]:
     """Those of an automatic sync's prunes that must wait for a person: all of them, or none."""
@@ -134,7 +132,8 @@ class SyncWork:
 
     def unapproved(self, stage: Stage) -> list[ObjectKey]:
         """The stage's prunes that a person has yet to confirm."""
-        if parse_time(self.record.app.annotations.get(DELETION_APPROVED, "")) >= parse_time(self.state.started_at):
+        approved_at = parse_time(self.record.app.annotations.get(marks.DELETION_APPROVED, ""))
+        if approved_at >= parse_time(self.state.started_at):
             return []
         asks = (key for key in stage.prunes if key.id not in self.record.run.approved)
         return [key for key in asks if pruning.policy("Prune", self.survey.extraneous[key], self.options) == "confirm"]

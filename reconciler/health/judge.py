@@ -7,12 +7,12 @@ from reconciler.health import applications, batch, conventions, extensions, infr
 from reconciler.health.fields import Fields, Malformed
 from reconciler.health.scripted import scripted
 from reconciler.health.verdicts import progressing, unknown
+from reconciler.model.marks import HOOK_FINALIZER
 from reconciler.model.objects import Manifest
 from reconciler.model.redact import safe_message
 from reconciler.model.settings import Settings
 from reconciler.model.verdicts import Health
 
-HOOK_FINALIZER = "argocd.argoproj.io/hook-finalizer"
 _MESSAGE_LIMIT = 500
 
 Check = Callable[[Fields], Health | None]

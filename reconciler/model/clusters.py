@@ -11,14 +11,12 @@ import orjson
 
 from reconciler.errors import InputError, InvalidSpec
 from reconciler.model.application import OUR_PREFIX, is_skipped
-from reconciler.model.objects import Manifest, annotations_of, labels_of
+from reconciler.model.objects import LAST_APPLIED, Manifest, annotations_of, labels_of
 from reconciler.model.redact import safe_message
 from reconciler.model.spec import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Destination
 
 POOL = f"{OUR_PREFIX}pool"
 CONCURRENCY = f"{OUR_PREFIX}concurrency"
-# `kubectl apply` copies the whole Secret, credentials included, into this annotation.
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _POOL_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _CONFIG = {

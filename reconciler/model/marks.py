@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from reconciler.model.spec import parse_options
 
 HOOK_FINALIZER = "argocd.argoproj.io/hook-finalizer"
+# On the Application: when someone last approved the deletions that wait for it.
+DELETION_APPROVED = "argocd.argoproj.io/deletion-approved"
 
 PRE_SYNC, SYNC, POST_SYNC, SYNC_FAIL = "PreSync", "Sync", "PostSync", "SyncFail"
 PRE_DELETE, POST_DELETE = "PreDelete", "PostDelete"

@@ -9,6 +9,9 @@ import orjson
 Manifest = dict[str, Any]
 FieldPath = tuple[str | int, ...]
 
+# `kubectl apply` copies the whole object, a Secret's values included, into this annotation.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 
 class ObjectKey(NamedTuple):
     """An object's identity. The API version is no part of it; the core group and cluster scope are ""."""

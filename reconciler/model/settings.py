@@ -18,6 +18,8 @@ from reconciler.model.times import parse_duration
 from reconciler.model.tracking import Tracking
 
 CONFIG_MAP = "argocd-cm"
+# The label that makes a Secret a cluster, a repository or a credential template.
+SECRET_TYPE = "argocd.argoproj.io/secret-type"
 _CUSTOMIZATIONS = "resource.customizations"
 _TRUE = ("true", "t", "1")
 

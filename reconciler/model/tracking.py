@@ -6,13 +6,12 @@ from typing import Literal
 
 import orjson
 
-from reconciler.model.objects import Manifest, ObjectKey, annotations_of, labels_of
+from reconciler.model.objects import LAST_APPLIED, Manifest, ObjectKey, annotations_of, labels_of
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 INSTALLATION_ID = "argocd.argoproj.io/installation-id"
 
 ARGOCD_MANAGERS = ("argocd-controller", "argocd-application-controller")
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +67,9 @@ class Tracking:
             for entry in live["metadata"].get("managedFields") or ()
             if entry.get("manager") in ARGOCD_MANAGERS
         ]
-        if any(f"f:{_LAST_APPLIED}" in fields.get("f:annotations", ()) for fields in written):
+        if any(f"f:{LAST_APPLIED}" in fields.get("f:annotations", ()) for fields in written):
             with suppress(ValueError, KeyError, TypeError, AttributeError):
-                applied = orjson.loads(annotations[_LAST_APPLIED])
+                applied = orjson.loads(annotations[LAST_APPLIED])
                 # If it did apply the annotation, someone has removed it since to disown the object.
                 ours = labels_of(applied).get(self.label_key) == app and TRACKING_ID not in annotations_of(applied)
                 return app if ours else None

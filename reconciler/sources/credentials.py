@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from reconciler.errors import SourceError
 from reconciler.model.objects import Manifest
 from reconciler.model.redact import safe_message
+from reconciler.model.settings import SECRET_TYPE
 from reconciler.model.urls import normal_url
 from reconciler.sources.context import RenderContext
 from reconciler.sources.fetch.access import Access, Credentials, GitHubApp
@@ -17,7 +18,6 @@ from reconciler.sources.storage import Lru
 
 __all__ = ["Access", "access_for", "anonymous_access", "named_repository", "require_permitted"]
 
-_TYPE_LABEL = "argocd.argoproj.io/secret-type"
 _KNOWN_HOSTS, _AUTHORITIES = "argocd-ssh-known-hosts-cm", "argocd-tls-certs-cm"
 _CREDENTIAL_KEYS = ("username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "githubAppPrivateKey")
 _ONE_LINE_KEYS = ("username", "password", "bearerToken", "proxy", "noProxy")
@@ -153,8 +153,8 @@ def _decode(manifest: Manifest) -> _Secret | None:
         return None
     return _Secret(
         name=metadata.get("name", ""),
-        type=(metadata.get("labels") or {}).get(_TYPE_LABEL, ""),
-        url=_comparable(values["url"], keep_slash=(metadata.get("labels") or {}).get(_TYPE_LABEL) == "repo-creds"),
+        type=(metadata.get("labels") or {}).get(SECRET_TYPE, ""),
+        url=_comparable(values["url"], keep_slash=(metadata.get("labels") or {}).get(SECRET_TYPE) == "repo-creds"),
         project=values.get("project", ""),
         values=values,
     )

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from reconciler.model.clusters import LAST_APPLIED
+from reconciler.model.objects import LAST_APPLIED
 from tests.support.clusters import cluster_secret, encoded, register
 from tests.support.manifests import config_map, namespace_object
 from tests.support.proxy import Relay

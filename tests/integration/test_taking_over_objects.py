@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from reconciler.diff.normalize import LAST_APPLIED
 from reconciler.diff.rules import Handling
+from reconciler.model.objects import LAST_APPLIED
 from reconciler.model.tracking import TRACKING_ID
 from tests.support.drift import containers, deployment, env, ignoring, manifest
 

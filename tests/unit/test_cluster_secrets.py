@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.errors import InputError, InvalidSpec
-from reconciler.model.clusters import LAST_APPLIED, POOL, Registry, UnknownCluster, parse_cluster
+from reconciler.model.clusters import POOL, Registry, UnknownCluster, parse_cluster
+from reconciler.model.objects import LAST_APPLIED
 from reconciler.model.spec import IN_CLUSTER_SERVER, Destination
 from tests.support.clusters import cluster_secret, encoded
 from workers.launch import split_pool

@@ -3,8 +3,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.health.judge import HOOK_FINALIZER, judge
+from reconciler.health.judge import judge
 from reconciler.health.rollup import app_health
+from reconciler.model.marks import HOOK_FINALIZER
 from reconciler.model.objects import ObjectKey
 from reconciler.model.verdicts import Health, HealthState
 

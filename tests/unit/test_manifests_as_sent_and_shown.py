@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from reconciler.diff.changes import unified_diff
 from reconciler.diff.masking import MASK, displayable, masked_text
-from reconciler.diff.normalize import LAST_APPLIED, normalize
+from reconciler.diff.normalize import normalize
 from reconciler.errors import InputError
+from reconciler.model.objects import LAST_APPLIED
 from reconciler.model.redact import safe_message
 from tests.support.drift import containers, deployment, env, manifest
 
