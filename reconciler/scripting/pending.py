@@ -13,6 +13,10 @@ from reconciler.store.store import Store
 
 CHECK_SECONDS = 1.0
 PROGRESS_SECONDS = 0.15
+# Waiting for many apps must not take the CPU of Redis or a nearby worker: the more there are, the less often we look.
+CHECKS_PER_SECOND = 200
+GATHER_SECONDS_PER_APP = 0.0002
+LONGEST_GATHER_SECONDS = 0.2
 TIMED_OUT = "TimedOut"
 
 OnResult = Callable[[Result], None] | None
@@ -56,16 +60,20 @@ class Batch:
         checked_at = time.monotonic()
         while self._open:
             with patience.riding_out_outages():
-                self._collect(patience.remaining(PROGRESS_SECONDS if on_progress else CHECK_SECONDS), on_result)
+                seconds = patience.remaining(PROGRESS_SECONDS if on_progress else CHECK_SECONDS)
+                answered = self._collect(seconds, on_result)
                 if on_progress:
                     for summary in self._store.summaries.many(list(self._open)).values():
                         on_progress(summary)
-                if self._open and time.monotonic() - checked_at >= CHECK_SECONDS:
+                # While answers come, both Redis and a worker are there.
+                pause = max(CHECK_SECONDS, len(self._open) / CHECKS_PER_SECOND if answered else 0)
+                if self._open and time.monotonic() - checked_at >= pause:
                     self._resend_lost(on_result)
                     patience.check_workers(self._open)
                     checked_at = time.monotonic()
             if self._open:
                 patience.check_deadline(listed(self._open))
+                time.sleep(patience.remaining(min(len(self._open) * GATHER_SECONDS_PER_APP, LONGEST_GATHER_SECONDS)))
         return [self._results[app] for app in self._requests]
 
     def results_so_far(self, error: ReconcilerError) -> list[Result]:
@@ -79,7 +87,7 @@ class Batch:
         action = "sync" if request.action == "await" else request.action
         return Result(app=app, id=request.id, action=action, **failed_with(error, str(error)))
 
-    def _collect(self, seconds: float, on_result: OnResult) -> None:
+    def _collect(self, seconds: float, on_result: OnResult) -> bool:
         results = map(Result.model_validate, self._store.inboxes.receive(self._inbox, seconds))
         # All are kept before any is announced: they have left Redis, and a callback may raise.
         fresh = {result.app: result for result in results if self._open.pop(result.app, None)}
@@ -87,6 +95,7 @@ class Batch:
         if on_result:
             for result in fresh.values():
                 on_result(result)
+        return bool(fresh)
 
     def _resend_lost(self, on_result: OnResult) -> None:
         apps = {request.id: app for app, request in self._open.items()}
