@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, TypeVar
 
+from propcache import cached_property
 from pydantic import Field, ValidationError
 
 from reconciler.errors import InvalidSpec

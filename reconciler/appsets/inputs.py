@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
+
+from propcache import cached_property
 
 from reconciler.appsets import git_files
 from reconciler.appsets.applications import SET_LABEL, Generated, generate

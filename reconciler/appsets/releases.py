@@ -4,10 +4,10 @@ import base64
 import lzma
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
+from propcache import cached_property
 
 from reconciler.errors import InvalidSpec
 from reconciler.model.base import Model

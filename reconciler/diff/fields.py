@@ -5,10 +5,11 @@ A member is a path in the server's own steps: `f:name` for a field, `k:{...}` or
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import orjson
+from propcache import cached_property
 
 from reconciler.diff.paths import ABSENT, child
 from reconciler.model.objects import FieldPath, Manifest

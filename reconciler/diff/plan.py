@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import orjson
+from propcache import cached_property
 
 from reconciler.diff import displaced
 from reconciler.diff.fields import (

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.engine.dependencies import Dependencies
 from reconciler.engine.findings import Raised

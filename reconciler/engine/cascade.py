@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.engine import delete_hooks
 from reconciler.engine.delete_hooks import CLEANUP_OF, FINALIZER_OF, DeleteHooks

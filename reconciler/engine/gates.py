@@ -1,7 +1,8 @@
 """What may stop an app from changing just now: a pause, or a sync window."""
 
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.engine.scope import Scope
 from reconciler.model import pauses

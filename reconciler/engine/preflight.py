@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.cluster.errors import ApiError, Forbidden, NotFound, UnknownKind
 from reconciler.diff.rules import Handling

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+
+from propcache import cached_property
 
 from reconciler.cluster.api import Cluster
 from reconciler.config import Config

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.cluster.errors import Forbidden
 from reconciler.engine.live_state import LiveState

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.cluster.errors import UnknownKind
 from reconciler.diff.rules import Handling

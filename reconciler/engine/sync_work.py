@@ -1,7 +1,8 @@
 """What the running operation has to do, worked out afresh each time it is resumed."""
 
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.engine.hooks import named
 from reconciler.engine.record import Record

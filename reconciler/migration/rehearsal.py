@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NoReturn
+
+from propcache import cached_property
 
 from reconciler.engine import status_update
 from reconciler.engine.claims import Claims

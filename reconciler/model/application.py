@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 
+from propcache import cached_property
 from pydantic import ValidationError
 
 from reconciler.errors import InputError, InvalidSpec

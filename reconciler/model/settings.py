@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import yaml
+from propcache import cached_property
 from pydantic import ValidationError
 
 from reconciler.errors import InputError

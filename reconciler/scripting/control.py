@@ -1,7 +1,8 @@
 """Writes to the control cluster with the caller's own credentials, for what Redis must not be able to ask."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+
+from propcache import cached_property
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.connection import Connection

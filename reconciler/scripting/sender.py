@@ -3,10 +3,10 @@
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import orjson
+from propcache import cached_property
 
 from reconciler.config import Config
 from reconciler.errors import AppNotFound, ReconcilerError

@@ -1,10 +1,10 @@
 """The circuit breaker of each cluster, shared by all workers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
+from propcache import cached_property
 
 from reconciler.model.clusters import Registration
 from reconciler.store.broker import messages_in, publish

@@ -1,10 +1,10 @@
 """Which apps follow which ref, so that one app seeing a ref move wakes the rest. Only ever a hint."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import orjson
+from propcache import cached_property
 
 from reconciler.store import keys
 from reconciler.store.connection import Redis, script

@@ -6,11 +6,11 @@ and a lost one can be sent again.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import orjson
+from propcache import cached_property
 
 from reconciler.model.requests import Request
 from reconciler.store import keys

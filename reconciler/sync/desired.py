@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
+
+from propcache import cached_property
 
 from reconciler.diff.normalize import normalize
 from reconciler.errors import InvalidSpec, SourceError

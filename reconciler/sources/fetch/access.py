@@ -5,8 +5,9 @@ import hashlib
 import ipaddress
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from urllib.parse import quote, unquote, urlsplit
+
+from propcache import cached_property
 
 from reconciler.errors import SourceError
 

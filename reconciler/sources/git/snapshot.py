@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import NamedTuple, Protocol
+
+from propcache import cached_property
 
 from reconciler.errors import SourceError
 from reconciler.sources.git.config_files import MAX_CONFIG_BYTES, submodule_urls
