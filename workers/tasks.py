@@ -15,6 +15,7 @@ from reconciler.store.broker import QUERY_TASK, RECONCILE_TASK, Lane
 from reconciler.store.connection import REDIS_ERRORS
 from workers.celery_app import app as celery
 
+FIRST_PROGRESS_SECONDS = 1.0
 PROGRESS_SECONDS = 0.25
 
 log = structlog.get_logger()
@@ -26,13 +27,13 @@ class _Progress:
     def __init__(self, task: Any, app: str) -> None:
         self._task = task
         self._app = app
-        self._sent_at = time.monotonic()
+        self._due_at = time.monotonic() + FIRST_PROGRESS_SECONDS
 
     def __call__(self, text: str) -> None:
         from workers.runtime import services
 
-        if time.monotonic() - self._sent_at >= PROGRESS_SECONDS:
-            self._sent_at = time.monotonic()
+        if time.monotonic() >= self._due_at:
+            self._due_at = time.monotonic() + PROGRESS_SECONDS
             with suppress(*REDIS_ERRORS):
                 self._task.send_event("task-progress", retry=False, result=f"{self._app}: {text}")
                 services().store.summaries.show_progress(self._app, text)
