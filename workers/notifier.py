@@ -16,7 +16,7 @@ from reconciler.errors import InputError, ReconcilerError
 from reconciler.model.objects import Manifest
 from reconciler.model.selectors import parse_selector, selects
 from reconciler.model.times import format_time
-from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.connection import REDIS_ERRORS, explain
 from reconciler.store.deliveries import Deliveries, Delivery
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Notifier:
                     self._handle(*claimed)
                     continue
             except (ReconcilerError, *REDIS_ERRORS) as error:
-                log.debug("notifications must wait", error=str(error))
+                log.debug("notifications must wait", error=explain(error))
             except Exception:
                 log.exception("cannot deliver a notification")
             time.sleep(IDLE_SECONDS)

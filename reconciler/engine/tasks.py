@@ -15,7 +15,7 @@ from reconciler.model.application import is_skipped
 from reconciler.model.memo import Memo
 from reconciler.model.redact import safe_message
 from reconciler.model.reports import NOT_FOUND, UNAVAILABLE
-from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.connection import REDIS_ERRORS, explain
 from reconciler.store.leases import Outcome, Wake, Work
 
 # A requested sync outlasts a control cluster that is away for this long.
@@ -39,7 +39,7 @@ def reconcile_app(services: Services, app: str, progress: Progress, *, direct_re
         finally:
             services.leases.abandon(work)
     except REDIS_ERRORS as error:
-        return f"stopped: Redis is unreachable ({safe_message(str(error))})"
+        return f"stopped: Redis is unreachable ({explain(error)})"
     except LeaseLost as error:
         return str(error)
 

@@ -10,10 +10,9 @@ import structlog
 
 from reconciler.engine.destinations import ResolvedCluster
 from reconciler.errors import LeaseLost
-from reconciler.model.redact import safe_message
 from reconciler.model.tracking import Tracking
 from reconciler.store.broker import Lane
-from reconciler.store.connection import REDIS_ERRORS
+from reconciler.store.connection import REDIS_ERRORS, explain
 from reconciler.store.queueing import BATCH, Trigger
 from reconciler.store.store import Store
 from reconciler.store.watches import ClusterLease
@@ -66,7 +65,7 @@ class Session:
                 self._turn()
             self._log.info("no longer watching a cluster")
         except (LeaseLost, *REDIS_ERRORS) as error:
-            self._log.warning("stopped watching a cluster", error=safe_message(str(error)))
+            self._log.warning("stopped watching a cluster", error=explain(error))
         except Exception:
             self._log.exception("stopped watching a cluster")
         finally:
