@@ -88,12 +88,6 @@ class Queueing:
     def pool_of(self, app: str) -> str:
         return self._redis.hget(keys.POOLS, app) or ""
 
-    def set_pool(self, app: str, pool: str) -> None:
-        if pool:
-            self._redis.hset(keys.POOLS, app, pool)
-        else:
-            self._redis.hdel(keys.POOLS, app)
-
     def backlogs(self) -> list[Backlog]:
         queues = sorted(self._redis.smembers(keys.QUEUES))
         pipeline = self._redis.pipeline(transaction=False).time()

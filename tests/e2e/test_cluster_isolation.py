@@ -7,6 +7,7 @@ import pytest
 from reconciler.model.objects import ObjectKey
 from reconciler.sandbox.ports import free_port
 from reconciler.scripting.questions import ask
+from reconciler.store import keys
 from reconciler.store.admission import Admission
 from reconciler.store.breaker import Breakers
 from tests.support.clusters import frozen, register
@@ -174,7 +175,7 @@ def test_a_pool_serves_its_cluster_alone_and_is_reported_when_empty(fleet, remot
     worker = fleet.start("worker", "--pool", "edge", env={"RECONCILER_CLUSTER_TIMEOUT": "3"})
     app.wait()
     wait_until(lambda: listed(remote)["version"].startswith("v1."))
-    fleet.store.queueing.set_pool(app.name, "")
+    fleet.store.redis.hdel(keys.POOLS, app.name)
     assert app.sync().ok
     wait_until(lambda: "passed on to pool edge" in fleet.logs() and "sync Succeeded" in worker.log.read_text())
 

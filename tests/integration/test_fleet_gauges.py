@@ -20,7 +20,7 @@ def test_ten_thousand_apps_and_a_pool_without_workers(tools, tmp_path):
         store.redis.hset(keys.SUMMARIES, mapping={f"app-{index}": good for index in range(10_000)})
         store.redis.hset(keys.SUMMARIES, "new", orjson.dumps(AppSummary(name="new", cluster="west").dump()))
         store.presence.beat("one")
-        store.queueing.set_pool("new", "eu")
+        store.redis.hset(keys.POOLS, "new", "eu")
         store.queueing.trigger(["new", "app-1", "app-2"], Trigger("test", Lane.EVENTS))
 
         def value(name, **labels):

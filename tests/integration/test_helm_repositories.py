@@ -63,19 +63,19 @@ def test_a_private_chart_stays_with_its_project(helm_server, fetchers):
     secret = repository_secret(helm_server.url, name="internal", project="shop", **KEYS)
     shop, blog = (worker_context(secret, project=project) for project in ("shop", "blog"))
     for url in ("@internal", "alias:internal", helm_server.url):
-        assert fetchers.chart_archive(url, "web", "1.0.0", shop).read_bytes() in helm_server.files.values()
+        assert (fetchers.chart_directory(url, "web", "1.0.0", shop) / "Chart.yaml").is_file()
     with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
-        fetchers.chart_archive(helm_server.url, "web", "1.0.0", blog)
+        fetchers.chart_directory(helm_server.url, "web", "1.0.0", blog)
     with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
         fetchers.resolve_chart(helm_server.url, "web", "*", blog, not_before=0)
     with pytest.raises(SourceError, match="has name internal"):
-        fetchers.chart_archive("@internal", "web", "1.0.0", blog)
+        fetchers.chart_directory("@internal", "web", "1.0.0", blog)
     narrowed = worker_context(secret, project="shop", permits_repo=lambda url: url != helm_server.url)
     with pytest.raises(SourceError, match="does not permit"):
-        fetchers.chart_archive("@internal", "web", "1.0.0", narrowed)
+        fetchers.chart_directory("@internal", "web", "1.0.0", narrowed)
     helm_server.stop()
     rotated = worker_context(repository_secret(helm_server.url, project="shop", password="new"), project="shop")
-    assert fetchers.chart_archive(helm_server.url, "web", "1.0.0", rotated).is_file()
+    assert (fetchers.chart_directory(helm_server.url, "web", "1.0.0", rotated) / "Chart.yaml").is_file()
 
 
 def test_credentials_reach_another_host_only_with_pass_credentials(helm_server, serving, fetchers):
@@ -86,9 +86,9 @@ def test_credentials_reach_another_host_only_with_pass_credentials(helm_server, 
     front = serving(WebServer(answer=lambda request: (302, {"Location": storage.url + request.path}, b"")))
     context = worker_context(*(repo_creds(server.url, **KEYS) for server in (helm_server, front)))
     for server in (helm_server, front):
-        fetchers.chart_archive(server.url, "web", "1.0.0", context)
+        fetchers.chart_directory(server.url, "web", "1.0.0", context)
         assert (server.logins, storage.logins) == ({authorization(LOGIN)}, set())
-    fetchers.chart_archive(helm_server.url, "web", "1.0.0", context, pass_credentials=True)
+    fetchers.chart_directory(helm_server.url, "web", "1.0.0", context, pass_credentials=True)
     assert storage.logins == {authorization(LOGIN)}
 
 
@@ -119,7 +119,8 @@ def test_a_wrong_digest_is_refused_and_a_damaged_cache_mends(helm_server, fetche
     (archive,) = (fetchers.chart_directory(helm_server.url, "web", "1.0.0", PUBLIC).parent).glob("*.tgz")
     assert (archive.with_suffix("") / "templates/a.yaml").read_text() == "a"
     archive.write_bytes(b"")
-    assert fetchers.chart_archive(helm_server.url, "web", "1.0.0", PUBLIC).read_bytes() in helm_server.files.values()
+    fetchers.chart_directory(helm_server.url, "web", "1.0.0", PUBLIC)
+    assert archive.read_bytes() in helm_server.files.values()
 
 
 INDEX = "entries:\n  web:\n  - null\n  - {version: 9, urls: []}\n  - {version: 1.10, urls: [a.tgz]}\n"
@@ -209,10 +210,10 @@ def test_only_offline_commands_use_helms_saved_logins(helm_server, fetchers, too
     add = [tools / "helm", "repo", "add", "mine", helm_server.url, "--username", LOGIN[0], "--password-stdin"]
     monkeypatch.setenv("HELM_REPOSITORY_CONFIG", str(tmp_path / "repositories.yaml"))
     subprocess.run(add, input=LOGIN[1].encode(), env=os.environ | {"HELM_CACHE_HOME": str(tmp_path)}, check=True)
-    assert fetchers.chart_archive("@mine", "web", "1.0.0", CONTEXT).is_file()
+    assert (fetchers.chart_directory("@mine", "web", "1.0.0", CONTEXT) / "Chart.yaml").is_file()
     for url, expected in (("@mine", "has name mine"), (helm_server.url, "HTTP 401")):
         with pytest.raises(SourceError, match=expected):
-            fetchers.chart_archive(url, "web", "1.0.0", PUBLIC)
+            fetchers.chart_directory(url, "web", "1.0.0", PUBLIC)
 
 
 def test_a_server_that_gives_only_a_date_is_asked_conditionally(serving, fetchers):

@@ -41,7 +41,7 @@ def test_private_content_stays_with_its_project(registry, fetchers):
         assert fetchers.resolve_chart(charts, "web", "1.*", shop, not_before=0).revision == "1.2.0+b1"
         assert (fetchers.chart_directory(charts, "web", "1.2.0+b1", shop) / "Chart.yaml").is_file()
         with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
-            fetchers.chart_archive(charts, "web", "1.2.0+b1", blog)
+            fetchers.chart_directory(charts, "web", "1.2.0+b1", blog)
 
 
 def test_a_chart_that_helm_pushed(registry, repository_authority, fetchers, tools, tmp_path):
@@ -50,7 +50,9 @@ def test_a_chart_that_helm_pushed(registry, repository_authority, fetchers, tool
     command = [tools / "helm", "push", archive, f"oci://{registry.host}/public/helm", *login]
     subprocess.run([*command, "--ca-file", repository_authority.cert_file], env={"HOME": str(tmp_path)}, check=True)
     context, url = worker_context(registry.trust), f"oci://{registry.host}/public/helm"
-    assert fetchers.chart_archive(url, "web", "1.0.0", context).read_bytes() == archive.read_bytes()
+    assert (
+        fetchers.chart_directory(url, "web", "1.0.0", context).with_suffix(".tgz").read_bytes() == archive.read_bytes()
+    )
     digest = fetchers.resolve_oci(f"{url}/web", "1.0.0", context, not_before=0).revision
     assert (fetchers.oci_directory(f"{url}/web", digest, context) / "Chart.yaml").is_file()
 
@@ -67,11 +69,11 @@ def test_offline_commands_use_helms_registry_login(
     monkeypatch.setenv("SSL_CERT_FILE", str(repository_authority.cert_file))
     http._tls.cache_clear()
     try:
-        assert fetchers.chart_archive(f"{registry.host}/mine", "web", "1.0.0", CONTEXT).is_file()
+        assert (fetchers.chart_directory(f"{registry.host}/mine", "web", "1.0.0", CONTEXT) / "Chart.yaml").is_file()
     finally:
         http._tls.cache_clear()
     with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
-        fetchers.chart_archive(f"{registry.host}/mine", "web", "1.0.0", worker_context(registry.trust))
+        fetchers.chart_directory(f"{registry.host}/mine", "web", "1.0.0", worker_context(registry.trust))
 
 
 def test_what_does_not_match_its_digest_or_has_no_single_content_is_refused(registry, fetchers):

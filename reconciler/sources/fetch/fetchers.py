@@ -55,21 +55,6 @@ class Fetchers:
             )
             return Resolved(_choose(chart, wanted, versions), began)
 
-    def chart_archive(
-        self,
-        repo_url: str,
-        chart: str,
-        version: str,
-        context: RenderContext,
-        *,
-        pass_credentials: bool = False,
-        fresh: bool = False,
-    ) -> Path:
-        """`fresh` asks whether the version has been published again; otherwise a stored one costs no request."""
-        with self._chart(repo_url, chart, version, context, pass_credentials, fresh) as item:
-            self._shelf.unpacked(item, MAX_UNPACKED_CHART_BYTES)  # proves that Helm may safely open it
-            return item.archive
-
     def chart_directory(
         self,
         repo_url: str,
@@ -80,6 +65,7 @@ class Fetchers:
         pass_credentials: bool = False,
         fresh: bool = False,
     ) -> Path:
+        """`fresh` asks whether the version has been published again; otherwise a stored one costs no request."""
         with self._chart(repo_url, chart, version, context, pass_credentials, fresh) as item:
             return self._shelf.unpacked(item, MAX_UNPACKED_CHART_BYTES)
 
