@@ -40,18 +40,18 @@ class _Progress:
 
 
 @celery.task(name=RECONCILE_TASK, bind=True)  # type: ignore[untyped-decorator]
-def reconcile(task: Any, app: str, reason: str = "called directly", queued: bool = False) -> str:
-    """Reconcile one app or set. `queued` marks our own messages, which do nothing if another has done their work."""
+def reconcile(task: Any, app: str, reason: str = "called directly", queued_at: str = "") -> str:
+    """Reconcile one app or set. `queued_at` marks our own messages, which do nothing if their work has been done."""
     app, started = app if app.startswith(QUEUE_PREFIX) else app_name(app), time.monotonic()
     with structlog.contextvars.bound_contextvars(app=app, task=task.request.id, cluster=""):
-        outcome = _reconcile(task, app, "" if queued else reason or "called")
+        outcome = _reconcile(task, app, "" if queued_at else reason or "called", queued_at)
         routine = (task.request.delivery_info or {}).get("routing_key", "").startswith(Lane.POLLS.queue())
         say = log.debug if routine and outcome in ("Synced (Healthy)", "Ready") else log.info
         say("reconciled", reason=reason, outcome=outcome, seconds=round(time.monotonic() - started, 3))
     return safe_message(f"{app}: {outcome}", 500)
 
 
-def _reconcile(task: Any, app: str, direct_reason: str) -> str:
+def _reconcile(task: Any, app: str, direct_reason: str, queued_at: str) -> str:
     # Imported here, since beat and Flower load this module too and need none of the engine.
     from reconciler.engine.tasks import reconcile_app
     from workers.runtime import services
@@ -59,8 +59,10 @@ def _reconcile(task: Any, app: str, direct_reason: str) -> str:
     if app.startswith(QUEUE_PREFIX):
         from reconciler.appsets.tasks import reconcile_set
 
-        return reconcile_set(services(), app.removeprefix(QUEUE_PREFIX), direct_reason=direct_reason)
-    return reconcile_app(services(), app, _Progress(task, app), direct_reason=direct_reason)
+        return reconcile_set(
+            services(), app.removeprefix(QUEUE_PREFIX), direct_reason=direct_reason, queued_at=queued_at
+        )
+    return reconcile_app(services(), app, _Progress(task, app), direct_reason=direct_reason, queued_at=queued_at)
 
 
 @celery.task(name=QUERY_TASK)  # type: ignore[untyped-decorator]

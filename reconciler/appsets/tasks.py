@@ -21,11 +21,11 @@ from reconciler.store.sets import SetReports
 _tools = cache(Tools)
 
 
-def reconcile_set(services: Services, name: str, *, direct_reason: str = "") -> str:
+def reconcile_set(services: Services, name: str, *, direct_reason: str = "", queued_at: str = "") -> str:
     """Returns the outcome in words. Only a fault of our own is raised; the set is tried again when its lease ends."""
     key = set_key(name, services.config.namespace)
     try:
-        work = services.leases.begin(QUEUE_PREFIX + name, direct_reason=direct_reason)
+        work = services.leases.begin(QUEUE_PREFIX + name, direct_reason=direct_reason, queued_at=queued_at)
         if isinstance(work, str):
             return "another worker has it, and will go again" if work == "busy" else "already done"
         try:

@@ -24,10 +24,12 @@ SYNC_PATIENCE_SECONDS = 20.0
 Progress = Callable[[str], None]
 
 
-def reconcile_app(services: Services, app: str, progress: Progress, *, direct_reason: str = "") -> str:
+def reconcile_app(
+    services: Services, app: str, progress: Progress, *, direct_reason: str = "", queued_at: str = ""
+) -> str:
     """Returns the outcome in words. Only a fault of our own is raised."""
     try:
-        work = services.leases.begin(app, direct_reason=direct_reason)
+        work = services.leases.begin(app, direct_reason=direct_reason, queued_at=queued_at)
         if work == "busy":
             metrics.LOCK_BUSY.inc()
             return "another worker has it, and will go again"

@@ -34,6 +34,8 @@ class Message(NamedTuple):
     app: str
     queue: str
     reason: str
+    # By Redis's clock, and as text so that it comes back unchanged.
+    queued_at: str
 
 
 class _Connection(Connection):  # type: ignore[misc]
@@ -101,7 +103,7 @@ def publish(celery: Celery, messages: Sequence[Message]) -> None:
             shown = {"app": message.app, "reason": message.reason}
             celery.send_task(
                 RECONCILE_TASK,
-                kwargs={**shown, "queued": True},
+                kwargs={**shown, "queued_at": message.queued_at},
                 kwargsrepr=repr(shown),
                 queue=message.queue,
                 producer=producer,

@@ -69,10 +69,13 @@ class Leases:
         self._renewer: threading.Thread | None = None
         self._starting = threading.Lock()
 
-    def begin(self, app: str, *, direct_reason: str = "") -> Work | Literal["busy", "idle"]:
-        """Take the lock. `direct_reason` stands for a trigger that did not go through Queueing."""
+    def begin(self, app: str, *, direct_reason: str = "", queued_at: str = "") -> Work | Literal["busy", "idle"]:
+        """Take the lock. `direct_reason` stands for a trigger that did not go through Queueing.
+
+        `queued_at` is that of the message which started the task.
+        """
         token = f"{os.getpid()}-{uuid.uuid4().hex}"  # The pid lets an operator find who holds a lock.
-        reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason))
+        reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason, queued_at))
         if reply[0] != "taken":
             return "busy" if reply[0] == "busy" else "idle"
         _, now, lane, reason, noted_at, asked_at, hard_at, memo, requests = reply

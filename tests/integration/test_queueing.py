@@ -1,5 +1,6 @@
 """The queueing rules, on real Redis."""
 
+import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import orjson
@@ -90,6 +91,35 @@ def test_a_lost_message_is_sent_again_and_a_waiting_one_is_not(store):
     store.redis.delete(queue)
 
     assert (store.queueing.recover(), depths(store)) == (1, [0, 1, 0])
+
+
+def take(store, lane):
+    """The arguments of the queue's next message."""
+    return orjson.loads(base64.b64decode(orjson.loads(store.redis.rpop(lane.queue()))["body"]))[1]
+
+
+@pytest.mark.parametrize("called", ["by its old poll", "directly"])
+def test_an_app_taken_out_of_turn_does_not_make_a_long_queue_look_lost(store, called):
+    store.queueing.trigger(["late"], Trigger("poll", Lane.POLLS))
+    store.queueing.trigger(["early"], Trigger("event"))
+    store.redis.zincrby(keys.waiting(Lane.EVENTS.queue()), -600, "early")
+    store.queueing.trigger(["late"], Trigger("event"))
+
+    how = {"direct_reason": "called"} if called == "directly" else {"queued_at": take(store, Lane.POLLS)["queued_at"]}
+    assert Leases(store.queueing, 60).begin("late", **how).app == "late"
+
+    assert store.queueing.recover() == 0
+
+
+def test_a_message_is_lost_once_its_queue_has_served_a_later_one(store):
+    store.queueing.trigger(["lost", "served", "waiting"], Trigger("event"))
+    store.redis.zincrby(keys.waiting(Lane.EVENTS.queue()), -600, "lost")
+    assert take(store, Lane.EVENTS)["app"] == "lost"
+
+    Leases(store.queueing, 60).begin("served", queued_at=take(store, Lane.EVENTS)["queued_at"])
+
+    assert store.queueing.recover() == 1
+    assert [take(store, Lane.EVENTS)["app"] for _ in range(2)] == ["waiting", "lost"]
 
 
 def test_racing_beats_poll_each_app_once_with_fresh_jitter_and_no_countdown(store):

@@ -1,12 +1,14 @@
 -- Take an app's lock and all that is pending for it.
 local app, token, seconds, direct_reason = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local sent_at = tonumber(ARGV[5])
 local key = P .. "app:" .. app
 if direct_reason ~= "" then note(app, 0, direct_reason, 0, false) end
 
 local queue = redis.call("HGET", key, "queue")
 if queue then
+  -- Only the app's current message shows how far its queue has got. Any other has come out of turn.
   local queued_at = redis.call("ZSCORE", P .. "waiting:" .. queue, app)
-  if queued_at then redis.call("HSET", P .. "served", queue, queued_at) end
+  if queued_at and tonumber(queued_at) == sent_at then redis.call("HSET", P .. "served", queue, queued_at) end
   unqueue(app)
 end
 if redis.call("EXISTS", P .. "lock:" .. app) == 1 then return {"busy"} end

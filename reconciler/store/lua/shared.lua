@@ -3,7 +3,7 @@ local clock = redis.call("TIME")
 local now = tonumber(clock[1]) + tonumber(clock[2]) / 1e6
 local LANES = {[0] = "requests", "events", "polls"}
 
--- The messages that the caller must publish: {app, queue, reason}.
+-- The messages that the caller must publish: {app, queue, reason, time}.
 local messages = {}
 
 local function stamp(seconds)
@@ -29,7 +29,7 @@ local function enqueue(app)
   redis.call("HSET", P .. "app:" .. app, "queue", queue)
   redis.call("ZADD", P .. "waiting:" .. queue, stamp(now), app)
   redis.call("SADD", P .. "queues", queue)
-  messages[#messages + 1] = {app, queue, reason}
+  messages[#messages + 1] = {app, queue, reason, stamp(now)}
 end
 
 -- Merge one trigger into what is pending. `ref_age` is how old a ref lookup may be; nil asks for none.
