@@ -1,10 +1,12 @@
 """`reconciler beat`."""
 
+from celery.bin.beat import beat
+
 from reconciler.cluster.connection import Connection
-from workers import app
+from workers.command import run
 
 
 def main(argv: list[str]) -> None:
     if "--help" not in argv:
         Connection.control()  # A missing kubeconfig gets a plain error rather than Celery's traceback.
-    app.start(["--quiet", "beat", *argv])
+    run(beat, argv)

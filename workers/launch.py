@@ -2,9 +2,12 @@
 
 import os
 
+from celery.bin.worker import worker
+
 from reconciler.errors import InputError
 from reconciler.model.clusters import pool_name
 from workers.celery_app import app, queues_of
+from workers.command import run
 
 _POOL_HELP = "  --pool NAME  Serve only the clusters pinned to this pool. Celery's own --pool is -P.\n"
 
@@ -22,7 +25,7 @@ def main(argv: list[str]) -> None:
         services()  # A missing kubeconfig is better found now than by each task.
     # A name of its own, so that several workers can share a host. Workers need not know of each other.
     defaults = [f"--hostname=worker-{os.getpid()}@%h", "--without-mingle", "--without-gossip"]
-    app.start(["--quiet", "worker", *defaults, *argv])
+    run(worker, [*defaults, *argv])
 
 
 def split_pool(argv: list[str]) -> tuple[str | None, list[str]]:

@@ -1,5 +1,6 @@
 """What a worker does beside its tasks: says that it is alive, wakes due apps, and stops gently."""
 
+import ctypes
 import gc
 import os
 import socket
@@ -17,6 +18,7 @@ from reconciler.store.connection import REDIS_ERRORS
 
 HEARTBEAT_SECONDS = 1.0
 UPKEEP_SECONDS = 0.5
+_M_ARENA_MAX = -8
 
 log = structlog.get_logger()
 
@@ -30,6 +32,9 @@ def _load_the_engine(**_: Any) -> None:
     # Parsed JSON is many short-lived containers and no cycles, so the default settings collect far too often.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+    # glibc gives threads heaps of their own, and each stays as large as it ever was. Ours take turns anyway.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @signals.worker_ready.connect  # type: ignore[untyped-decorator]

@@ -21,7 +21,7 @@ from reconciler.cluster.connection import Connection
 from reconciler.cluster.credentials import Credentials
 from reconciler.errors import InputError
 
-_IDLE_CONNECTIONS = 32
+_IDLE_CONNECTIONS = 64
 
 
 @dataclass

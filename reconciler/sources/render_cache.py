@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reconciler.sources.storage import Lru, read_record, write_record
 
-MEMORY_BYTES = 64_000_000
+MEMORY_BYTES = 8_000_000
 DISK_BYTES = 512_000_000
 _BLOCK_BYTES = 4096
 

@@ -20,7 +20,7 @@ from reconciler.sources.git.repository import Repository
 from reconciler.sources.git.snapshot import LfsDisabled, Tree, Volume
 from reconciler.sources.storage import Lru
 
-_CACHED_TREE_ENTRIES = 200_000
+_CACHED_TREE_ENTRIES = 100_000
 _OPEN_REPOSITORIES = 4096
 
 

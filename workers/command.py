@@ -1,0 +1,12 @@
+"""Runs one of Celery's commands without its command line, which would load Flower and a shell into every process."""
+
+from typing import Any
+
+from celery.bin.base import CLIContext
+
+from workers.celery_app import app
+
+
+def run(command: Any, argv: list[str]) -> None:
+    context = CLIContext(app=app, no_color=False, workdir=None, quiet=True)
+    command.main(argv, f"reconciler {command.name}", standalone_mode=False, obj=context)
