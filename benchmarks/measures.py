@@ -25,6 +25,7 @@ from tests.support.repos import GitRepo
 HEALS = 30
 HEALS_UNDER_LOAD = 200
 LATENCY = 0.05
+SOAK_PASSES = 3
 
 
 class Figure(NamedTuple):
@@ -42,9 +43,9 @@ def _kubectl(rig, verb, path):
     assert done.returncode in ((0, 1) if verb == "diff" else (0,)), done.stderr
 
 
-def _refresh_all(rig):
+def _refresh_all(rig, *flags):
     done = subprocess.run(
-        [sys.executable, "-m", "reconciler", "app", "refresh", "--all"],
+        [sys.executable, "-m", "reconciler", "app", "refresh", "--all", *flags],
         env=os.environ | rig.stack.env,
         capture_output=True,
     )
@@ -163,6 +164,16 @@ def _one_commit(rig, repo):
 def scaling(scratch, count):
     """Workers reach the cluster, which is also the control cluster, through 50 ms of added latency."""
     repo = workload.commit(GitRepo(scratch / "repo"), count)
+    yield from _scaling(scratch, repo, count, "", [])
+
+
+def scaling_with_spare_cpu(scratch, count):
+    """The same with one slot a worker, for a machine that four default workers would fill. Not the target."""
+    repo = workload.commit(GitRepo(scratch / "repo"), count // 10)
+    yield from _scaling(scratch, repo, count // 10, "one-slot ", ["--concurrency=1"])
+
+
+def _scaling(scratch, repo, count, kind, flags):
     rates = {}
     for workers in (1, 4):
         port = free_port()
@@ -173,14 +184,16 @@ def scaling(scratch, count):
                 distant = rig.workdir / "distant.conf"
                 distant.write_text(rig.plane.kubeconfig.read_text().replace(f":{rig.plane.port}", f":{port}"))
                 rig.install(repo, count)
-                rig.start_workers(workers, {"KUBECONFIG": str(distant)})
+                rig.start_workers(workers, {"KUBECONFIG": str(distant)}, flags)
                 rig.stack.wait_for_workers(workers)
                 before = rig.cpu()
                 rig.start("beat", "watcher")
                 seconds = timed(lambda: rig.until_all('"sync":"Synced"'))
                 rates[workers] = count / seconds
-                yield Figure(f"{workers} distant workers: cores busy", (rig.cpu() - before).total() / seconds, "cores")
-    yield Figure("Throughput of 4 distant workers", rates[4], "apps/s", rates[1], "1 worker", "at least 3.2x")
+                busy = (rig.cpu() - before).total() / seconds
+                yield Figure(f"{workers} distant {kind}workers: cores busy", busy, "cores")
+    target = "" if flags else "at least 3.2x"
+    yield Figure(f"Throughput of 4 distant {kind}workers", rates[4], "apps/s", rates[1], "1 worker", target)
 
 
 def large(scratch, count):
@@ -199,8 +212,10 @@ def large(scratch, count):
         yield from _cpu_figures(f"First sync of {count} apps", rig.cpu() - before, count)
         rig.settle()
         yield Figure(f"refresh --all of {count} apps", timed(lambda: _refresh_all(rig)), "s")
+        # The hourly check fills the last of the caches.
+        yield Figure(f"refresh --all --hard of {count} apps", timed(lambda: _refresh_all(rig, "--hard")), "s")
         early = {name: megabytes(process.pid) for name, process in rig.roles.items()}
-        for _ in range(2):
+        for _ in range(SOAK_PASSES):
             _refresh_all(rig)
         for name, process in rig.roles.items():
             limit = 150 if name.startswith("worker") else 250
@@ -260,4 +275,7 @@ def tools(scratch, count):
             yield Figure(f"refresh --all with {tool}", timed(lambda: _refresh_all(rig)), "s", alone, f"{tool} alone")
 
 
-MEASURES = {measure.__name__.replace("_", "-"): measure for measure in (fleet, scaling, big_app, tools, large)}
+MEASURES = {
+    measure.__name__.replace("_", "-"): measure
+    for measure in (fleet, scaling, scaling_with_spare_cpu, big_app, tools, large)
+}

@@ -77,11 +77,11 @@ class Rig:
         with ThreadPoolExecutor(4) as pool:
             self.apps = list(pool.map(add, workload.names(count)))
 
-    def start_workers(self, count, env=None):
+    def start_workers(self, count, env=None, flags=()):
         for number in range(count):
             self._metrics_ports.append(port := free_port())
             own = {"RECONCILER_METRICS_PORT": str(port), **(env or {})}
-            self.roles[f"worker {number + 1}"] = self.stack.start("worker", env=own)
+            self.roles[f"worker {number + 1}"] = self.stack.start("worker", *flags, env=own)
 
     def start(self, *roles):
         self.roles |= {role: self.stack.start(role) for role in roles}
