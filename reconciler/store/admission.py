@@ -10,7 +10,7 @@ from reconciler.store.keys import PREFIX
 from reconciler.store.leases import Work
 from reconciler.store.queueing import Queueing
 
-# lua/admission.lua also keeps, for each cluster, "slots:" and "parked:" (sorted sets of apps),
+# lua/admission.lua also keeps, for each cluster, "slots:", "parked:" and "woken:" (sorted sets of apps),
 # and "crowded" (hash: a cluster with parked apps -> its cap).
 STALL_MARK_SECONDS = 3
 

@@ -1,6 +1,8 @@
 -- Decide which tasks may touch a cluster. Returns {verdict, reason, messages}.
--- A slot belongs to an app while it holds its lock, or for a while after it was woken for that slot.
-local RESERVED_SECONDS = 10
+-- A slot belongs to an app while it holds its lock. After this long, a full cluster checks that it still does.
+local CHECK_SECONDS = 10
+-- No slot is kept for a woken app, which may be behind thousands in its queue. If it is this late, another is woken.
+local WOKEN_SECONDS = 3
 -- A parked app of a less urgent lane counts as this much younger, so it waits longer but never starves.
 local LANE_SECONDS = 30
 
@@ -20,12 +22,14 @@ local function wake(cluster)
   if not cap then return end
   -- Behind an open breaker tasks end at once, and need no slot.
   local is_open = redis.call("HEXISTS", P .. "breakers", cluster) == 1
-  local room = math.min(is_open and math.huge or free_slots(cluster, cap), 500)
+  local woken = P .. "woken:" .. cluster
+  redis.call("ZREMRANGEBYSCORE", woken, "-inf", stamp(now - WOKEN_SECONDS))
+  local room = math.min(is_open and math.huge or free_slots(cluster, cap) - redis.call("ZCARD", woken), 500)
   while room > 0 do
     local app = redis.call("ZPOPMIN", P .. "parked:" .. cluster)[1]
     if not app then return redis.call("HDEL", P .. "crowded", cluster) end
     if redis.call("HEXISTS", P .. "app:" .. app, "lane") == 1 then
-      if not is_open then redis.call("ZADD", P .. "slots:" .. cluster, stamp(now + RESERVED_SECONDS), app) end
+      if not is_open then redis.call("ZADD", woken, stamp(now), app) end
       enqueue(app)
       room = room - 1
     end
@@ -60,14 +64,15 @@ local function admit(app, token, lane, reason, cluster, version, cap, pool, work
   end
 
   local slots = P .. "slots:" .. cluster
-  local reserved = redis.call("ZREM", slots, app) == 1 and redis.call("EXISTS", P .. "stalled:" .. cluster) == 0
-  if reserved or free_slots(cluster, cap) > 0 then
-    redis.call("ZADD", slots, stamp(now + RESERVED_SECONDS), app)
+  redis.call("ZREM", slots, app)
+  local was_next = redis.call("ZREM", P .. "woken:" .. cluster, app) == 1
+  if free_slots(cluster, cap) > 0 then
+    redis.call("ZADD", slots, stamp(now + CHECK_SECONDS), app)
     redis.call("ZREM", P .. "parked:" .. cluster, app)
     return "admitted"
   end
   put_back(app, lane, reason)
-  redis.call("ZADD", P .. "parked:" .. cluster, "LT", stamp(now + lane * LANE_SECONDS), app)
+  redis.call("ZADD", P .. "parked:" .. cluster, "LT", was_next and 0 or stamp(now + lane * LANE_SECONDS), app)
   redis.call("HSET", P .. "crowded", cluster, cap)
   return "parked"
 end
