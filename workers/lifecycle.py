@@ -1,7 +1,5 @@
 """What a worker does beside its tasks: says that it is alive, wakes due apps, and stops gently."""
 
-import ctypes
-import gc
 import os
 import socket
 import threading
@@ -15,10 +13,10 @@ from celery import signals
 
 from reconciler.errors import ReconcilerError
 from reconciler.store.connection import REDIS_ERRORS
+from workers import heap
 
 HEARTBEAT_SECONDS = 1.0
 UPKEEP_SECONDS = 0.5
-_M_ARENA_MAX = -8
 
 log = structlog.get_logger()
 
@@ -29,12 +27,7 @@ _NAME = f"{socket.gethostname()}-{os.getpid()}"
 def _load_the_engine(**_: Any) -> None:
     import reconciler.engine.tasks  # noqa: F401
 
-    # Parsed JSON is many short-lived containers and no cycles, so the default settings collect far too often.
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
-    # glibc gives threads heaps of their own, and each stays as large as it ever was. Ours take turns anyway.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    heap.tune()
 
 
 @signals.worker_ready.connect  # type: ignore[untyped-decorator]
@@ -49,6 +42,7 @@ def _start_chores(sender: Any, **_: Any) -> None:
         "heartbeat": (_heartbeat, HEARTBEAT_SECONDS),
         "upkeep": (Upkeep(services()).run, UPKEEP_SECONDS),
         "secrets": (partial(follow_up, services()), UPKEEP_SECONDS),
+        "heap": (heap.give_back, heap.GIVE_BACK_SECONDS),
     }
     for name, (chore, seconds) in chores.items():
         threading.Thread(target=_repeat, args=(name, chore, seconds), name=name, daemon=True).start()

@@ -16,7 +16,8 @@ from reconciler.model.objects import Manifest, ObjectKey, version_of
 __all__ = ["FIELD_MANAGER", "Cluster", "Listing", "Observer", "Resource"]
 
 FIELD_MANAGER = "gitops-reconciler"
-PAGE_SIZE = 500
+# A parsed page takes some 25 kB an object, and a process keeps the memory of its largest.
+PAGE_SIZE = 200
 
 _APPLY = "application/apply-patch+yaml"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"

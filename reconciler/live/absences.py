@@ -13,7 +13,7 @@ from reconciler.model.objects import ObjectKey
 
 # A collection is listed once this many objects have been asked about, and more for one that is known to be large.
 ASKS_PER_LIST = 8
-LISTED_PER_ASK = 50
+LISTED_PER_ASK = 20
 KEPT_SECONDS = 120.0
 
 

@@ -1,5 +1,6 @@
 """Reads live objects. "Could not read" raises, and is never taken for "absent"."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -69,6 +70,7 @@ def search_tracked(
                 continue
             if (uid := metadata.get("uid") or key) not in seen:
                 seen.add(uid)
+                key = key._replace(group=resource.group, namespace=sys.intern(key.namespace))  # Thousands are kept.
                 found.setdefault(app, {})[key] = resource.version
     return found
 

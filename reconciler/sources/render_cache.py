@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reconciler.sources.storage import Lru, read_record, write_record
 
-MEMORY_BYTES = 8_000_000
+MEMORY_BYTES = 4_000_000
 DISK_BYTES = 512_000_000
 _BLOCK_BYTES = 4096
 
@@ -37,7 +37,8 @@ class RenderCache:
         return read_record(self._directory / key) or self._memory.get(key)
 
     def put(self, key: str, data: bytes) -> None:
-        self._memory.put(key, data, len(data))
+        # A copy, since orjson's result keeps its whole buffer.
+        self._memory.put(key, bytes(memoryview(data)), len(data))
         # A full disk costs speed, not the render.
         with suppress(OSError):
             write_record(self._directory / key, data)

@@ -2,6 +2,7 @@
 
 import hashlib
 import stat
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -205,7 +206,8 @@ def _parse_tree(data: bytes) -> Tree:
         end = data.index(b"\0", start)
         mode, _, name = data[start:end].partition(b" ")
         start = end + 21
-        entries[_text(name)] = Entry(_KINDS.get(stat.S_IFMT(int(mode, 8)), Kind.SUBMODULE), data[end + 1 : start].hex())
+        kind = _KINDS.get(stat.S_IFMT(int(mode, 8)), Kind.SUBMODULE)
+        entries[sys.intern(_text(name))] = Entry(kind, data[end + 1 : start].hex())  # Apps repeat their files' names.
     return dict(sorted(entries.items()))
 
 

@@ -1,0 +1,23 @@
+"""Keeps a worker's memory near what it uses. Without glibc, only the collector is tuned."""
+
+import ctypes
+import gc
+from contextlib import suppress
+
+GIVE_BACK_SECONDS = 10.0
+_M_ARENA_MAX = -8
+
+
+def tune() -> None:
+    # Parsed JSON is many short-lived containers and no cycles, so the default settings collect far too often.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    # Threads get heaps of their own, and each stays as large as it ever was. Ours take turns anyway.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back() -> None:
+    """Return to the system what a large list or render has left free."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
