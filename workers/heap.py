@@ -4,8 +4,9 @@ import ctypes
 import gc
 from contextlib import suppress
 
-GIVE_BACK_SECONDS = 10.0
+GIVE_BACK_SECONDS = 30.0
 _M_ARENA_MAX = -8
+_libc = ctypes.CDLL(None)
 
 
 def tune() -> None:
@@ -14,10 +15,11 @@ def tune() -> None:
     gc.set_threshold(20_000, 10, 10)
     # Threads get heaps of their own, and each stays as large as it ever was. Ours take turns anyway.
     with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def give_back() -> None:
     """Return to the system what a large list or render has left free."""
+    gc.collect()  # Failed calls leave cycles, and the thresholds above make a full collection rare.
     with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+        _libc.malloc_trim(0)

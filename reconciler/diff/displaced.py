@@ -25,18 +25,18 @@ _NEEDS_TYPE = {"rollingUpdate": "RollingUpdate", "localhostProfile": "Localhost"
 
 def excluded_by_git(members: set[Member], body: Manifest, live: Manifest) -> set[Member]:
     """Live fields of built-in shapes that cannot be valid beside Git's, whoever set them or if nobody did."""
+    return set(_walk((), body, live, members, body["kind"]))
 
-    def walk(at: Member, ours: Any, theirs: Any) -> Iterator[Member]:
-        if isinstance(ours, dict) and isinstance(theirs, dict) and ours != theirs:
-            name = at[-2 if is_item(at) else -1][2:] if at else ""
-            yield from ((*at, f"f:{field}") for field in _excluded(name, ours, theirs, body["kind"]))
-            for field in ours.keys() & theirs.keys():
-                yield from walk((*at, f"f:{field}"), ours[field], theirs[field])
-        elif isinstance(ours, list) and ours != theirs:
-            for item in {member[: len(at) + 1] for member in members if member[: len(at)] == at} - {at}:
-                yield from walk(item, _at(item[-1:], ours), _at(item[-1:], theirs))
 
-    return set(walk((), body, live))
+def _walk(at: Member, ours: Any, theirs: Any, members: set[Member], kind: str) -> Iterator[Member]:
+    if isinstance(ours, dict) and isinstance(theirs, dict) and ours != theirs:
+        name = at[-2 if is_item(at) else -1][2:] if at else ""
+        yield from ((*at, f"f:{field}") for field in _excluded(name, ours, theirs, kind))
+        for field in ours.keys() & theirs.keys():
+            yield from _walk((*at, f"f:{field}"), ours[field], theirs[field], members, kind)
+    elif isinstance(ours, list) and ours != theirs:
+        for item in {member[: len(at) + 1] for member in members if member[: len(at)] == at} - {at}:
+            yield from _walk(item, _at(item[-1:], ours), _at(item[-1:], theirs), members, kind)
 
 
 def _excluded(name: str, ours: dict[str, Any], theirs: dict[str, Any], kind: str) -> Iterator[str]:

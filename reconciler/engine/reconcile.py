@@ -3,7 +3,6 @@
 load -> resolve revision -> render -> read live -> compare -> decide -> sync step -> health -> record
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -59,6 +58,8 @@ class Reconcile:
         self._work = work
         self._app = app
         self._progress = progress
+        # No part may refer back to this object, or all that a reconcile has read would wait for the collector.
+        self._clock = work.now
         self._not_before = work.local_time(work.noted_at)
         self._alarms = Alarms(self._clock)
         self._memory = Memory(work, app, self._alarms)
@@ -89,10 +90,6 @@ class Reconcile:
             self._attempt_opened(self._heal)
             self._attempt_opened(self._settle)
         return self._conclude()
-
-    def _clock(self) -> float:
-        """Redis's time, the same on every worker."""
-        return time.time() - self._work.clock_offset
 
     def _attempt(self, step: Callable[[], None]) -> None:
         """The first problem is the app's condition. Later steps do what they still can."""

@@ -40,6 +40,10 @@ class Work:
     def local_time(self, redis_time: float) -> float:
         return redis_time + self.clock_offset
 
+    def now(self) -> float:
+        """Redis's time, the same on every worker."""
+        return time.time() - self.clock_offset
+
 
 @dataclass(frozen=True)
 class Wake:
