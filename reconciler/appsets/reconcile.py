@@ -3,7 +3,6 @@
 generate -> read live -> plan -> advance the rollout -> record -> write Applications -> report
 """
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -73,7 +72,7 @@ class SetReconcile:
         self._work = work
         self._set = appset
         self._memo = memo_of(work)
-        self._alarms = Alarms(self._clock)
+        self._alarms = Alarms(work.now)
         self._reports = SetReports(services.store.redis)
         self._writer = SetWriter(appset, services.installation.control, self._before_write)
         asked_at = work.noted_at if SET_REFRESH in appset.annotations else work.asked_at or work.noted_at
@@ -104,9 +103,6 @@ class SetReconcile:
                 checked_at=self._report.checked_at
             )
         return self._conclude()
-
-    def _clock(self) -> float:
-        return time.time() - self._work.clock_offset
 
     def _before_write(self) -> None:
         if self._services.stopping.is_set():
@@ -155,7 +151,7 @@ class SetReconcile:
         Dependents(self._services.store.redis).add(self._work.app, apps)
 
     def _advance(self, planned: Plan) -> Progress:
-        appset, settings, now = self._set, self._inputs.settings, self._clock()
+        appset, settings, now = self._set, self._inputs.settings, self._work.now()
         self._wait_on(planned.spared)
         found = list(members(appset, planned, settings, now, jq_paths))
         newest = self._newest(found)
@@ -201,7 +197,7 @@ class SetReconcile:
     def _delete(self, planned: Plan) -> None:
         for name in planned.surplus:
             app = Application(planned.live[name], self._set.key.namespace)
-            if pause := pauses.pause_of(app, self._inputs.settings, self._clock()):
+            if pause := pauses.pause_of(app, self._inputs.settings, self._work.now()):
                 self._problems.append(f"nothing is deleted while {name} waits: {pauses.in_words(pause)}")
                 self._alarms.at(pauses.ends(pause), "a pause has ended")
                 return
