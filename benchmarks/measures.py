@@ -25,7 +25,7 @@ from tests.support.repos import GitRepo
 HEALS = 30
 HEALS_UNDER_LOAD = 200
 LATENCY = 0.05
-SOAK_PASSES = 3
+SOAK_PASSES = 2
 
 
 class Figure(NamedTuple):

@@ -32,7 +32,7 @@ class Guard:
         self._forbidden = forbidden
         self._count = counted(cluster.name)
         self._refusal = (0.0, "")
-        # By thread: when its call, and its task, began.
+        # By thread: when its call began, and when its task began or last had an answer.
         self._calls: dict[int, float] = {}
         self._tasks: dict[int, float] = {}
         self._heard_at = 0.0
@@ -62,10 +62,13 @@ class Guard:
         return now - max(min(began), self._heard_at) if began else 0.0
 
     def stalled_threads(self, now: float) -> set[int]:
-        """Threads in a slow call, and tasks that may be waiting behind one for discovery or a shared read."""
+        """Threads in a slow call, and tasks that may be waiting behind one for discovery or a shared read.
+
+        A task that gets answers is not stalled, however long it takes: replacing it would only add to the load.
+        """
         slow = {thread for thread, began in self._calls.copy().items() if now - began >= STALL_SECONDS}
         behind = self._tasks.copy() if slow else {}
-        return slow | {thread for thread, began in behind.items() if now - began >= STALL_SECONDS}
+        return slow | {thread for thread, since in behind.items() if now - since >= STALL_SECONDS}
 
     def probe_in_background(self) -> None:
         def run() -> None:
@@ -94,6 +97,8 @@ class Guard:
             raise
         finally:
             del self._calls[threading.get_ident()]
+            if threading.get_ident() in self._tasks:
+                self._tasks[threading.get_ident()] = time.monotonic()
 
     def _suspect(self, error: ApiError | ClusterUnreachable, path: str) -> str:
         now = time.monotonic()
