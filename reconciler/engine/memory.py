@@ -22,9 +22,11 @@ class Memory:
     def __init__(self, work: Work, app: Application, alarms: Alarms) -> None:
         self.memo = Memo.load(work.memo, app.uid)
         self.streaks = {key: s for key, s in self.memo.streaks.items() if not healing.has_ended(s, work.began_at)}
-        self.is_hard_check = work.hard_at > self.memo.hard_at or app.annotations.get(REFRESH) == "hard"
-        # A search of the cluster is shared between apps, unless a person asked for this one.
-        self.search_not_before = work.local_time(work.noted_at) if self.is_hard_check else 0.0
+        annotated = app.annotations.get(REFRESH) == "hard"
+        self.is_hard_check = annotated or work.hard_at > self.memo.hard_at
+        # A search of the cluster is shared between apps, unless it began before a person asked for this one.
+        asked_at = work.noted_at if annotated else work.hard_at
+        self.search_not_before = work.local_time(asked_at) if self.is_hard_check else 0.0
         self._work = work
         self._alarms = alarms
 

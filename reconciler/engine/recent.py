@@ -30,6 +30,13 @@ class Recent(Generic[T]):
             raise last[2].with_traceback(None)
         return last[2]
 
+    def get_without_queueing(self, otherwise: T) -> T:
+        """As `get`, except that while another task reads, the last result will do, however old."""
+        if not self._lock.locked():
+            return self.get(0)
+        last = self._last
+        return otherwise if last is None or isinstance(last[2], ReconcilerError) else last[2]
+
     def _usable(self, not_before: float) -> tuple[float, float, T | ReconcilerError] | None:
         last = self._last
         if last is None:

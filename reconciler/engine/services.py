@@ -57,7 +57,9 @@ class Services:
         if last is None or last[0] != basis:
             search = Recent(partial(_search, scope), SEARCH_SECONDS, failure_age=1.0)
             last = self._searches[scope.cluster.secret] = (basis, search)
-        return last[1].get(not_before).get(scope.name, {})
+        # A search of a large cluster takes a minute, and routine checks that waited for it would fill every slot.
+        tracked = last[1].get(not_before) if not_before else last[1].get_without_queueing({})
+        return tracked.get(scope.name, {})
 
 
 def _search(scope: Scope) -> Tracked:

@@ -68,9 +68,9 @@ def search_tracked(
             key, metadata = ObjectKey.of(item), item["metadata"]
             if metadata.get("ownerReferences") or not (app := tracking.marked_owner(key, item)):
                 continue
-            if (uid := metadata.get("uid") or key) not in seen:
+            if (uid := hash(metadata.get("uid") or key)) not in seen:
                 seen.add(uid)
-                key = key._replace(group=resource.group, namespace=sys.intern(key.namespace))  # Thousands are kept.
+                key = ObjectKey._make(map(sys.intern, key))  # Thousands are kept, and an app's objects share names.
                 found.setdefault(app, {})[key] = resource.version
     return found
 
