@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import click
 from celery.bin.base import CLIContext
 
+from reconciler.errors import InputError
 from workers.celery_app import app
 
 
 def run(command: Any, argv: list[str]) -> None:
     context = CLIContext(app=app, no_color=False, workdir=None, quiet=True)
-    command.main(argv, f"reconciler {command.name}", standalone_mode=False, obj=context)
+    try:
+        command.main(argv, f"reconciler {command.name}", standalone_mode=False, obj=context)
+    except click.UsageError as error:
+        raise InputError(f"{error.format_message()}\nSee `reconciler {command.name} --help`.") from None

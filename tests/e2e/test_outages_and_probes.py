@@ -138,6 +138,12 @@ def test_every_role_lives_through_a_redis_restart_in_mid_task(fleet, servers, re
     assert PLANTED not in fleet.logs() + broker + fleet.flower("/api/workers") + fleet.redis_contents()
 
 
+@pytest.mark.parametrize("role", ["worker", "beat"])
+def test_an_unknown_flag_is_a_usage_error(fleet, role):
+    done = fleet.cli(role, "--bogus")
+    assert (done.returncode, "--bogus" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
 def test_a_metrics_port_in_use_ends_the_role_with_the_reason(fleet):
     done = fleet.cli("worker", env=fleet.probes["beat"].env | {"RECONCILER_LOG_LEVEL": "info"})
     assert (done.returncode, "its own RECONCILER_METRICS_PORT" in done.stderr) == (2, True), done.stderr
