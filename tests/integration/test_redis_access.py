@@ -11,7 +11,7 @@ from tests.support.secure_redis import PLANTED, SecureRedis
 pytestmark = pytest.mark.parametrize(
     "use",
     [
-        pytest.param(lambda url: connect(url).rpush(Lane.POLLS.queue(), "x", "1"), id="client"),
+        pytest.param(lambda url: connect(url).rpush(Lane.POLLS.queue(), "x"), id="client"),
         pytest.param(lambda url: publish(celery_app(url), [Message("a", Lane.POLLS.queue(), "x", "1")]), id="celery"),
     ],
 )
