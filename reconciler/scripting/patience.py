@@ -30,6 +30,10 @@ class Patience:
         if self._timeout is not None and self.remaining(1) == 0:
             raise TimedOut(f"timed out after {format_duration(self._timeout)} waiting for {waiting_for}")
 
+    def note_answer(self) -> None:
+        """An answer proves that a worker was there."""
+        self._workers_seen = time.monotonic()
+
     def check_workers(self, apps: Iterable[str] = ()) -> bool:
         """Whether a worker could serve any of the apps. Raises once there has been none for too long."""
         names = list(apps)

@@ -61,7 +61,8 @@ class Batch:
         while self._open:
             with patience.riding_out_outages():
                 seconds = patience.remaining(PROGRESS_SECONDS if on_progress else CHECK_SECONDS)
-                answered = self._collect(seconds, on_result)
+                if answered := self._collect(seconds, on_result):
+                    patience.note_answer()
                 if on_progress:
                     for summary in self._store.summaries.many(list(self._open)).values():
                         on_progress(summary)
