@@ -63,7 +63,8 @@ def test_a_private_chart_stays_with_its_project(helm_server, fetchers):
     secret = repository_secret(helm_server.url, name="internal", project="shop", **KEYS)
     shop, blog = (worker_context(secret, project=project) for project in ("shop", "blog"))
     for url in ("@internal", "alias:internal", helm_server.url):
-        assert (fetchers.chart_directory(url, "web", "1.0.0", shop) / "Chart.yaml").is_file()
+        archive = fetchers.chart_directory(url, "web", "1.0.0", shop).with_suffix(".tgz")
+        assert archive.read_bytes() in helm_server.files.values()
     with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
         fetchers.chart_directory(helm_server.url, "web", "1.0.0", blog)
     with pytest.raises(RepositoryUnreachable, match="HTTP 401"):
