@@ -124,20 +124,20 @@ def test_local_dependencies_match_dependency_build(repo, renderer, either_helm):
         {
             "name": "lib",
             "version": "1.x",
-            "repository": "file://../shared/lib",
+            "repository": "file://../libraries/lib",
             "alias": alias,
             "condition": f"{alias}.use",
         }
         for alias in ("first", "second", "third")
     ]
     ignored = {".helmignore": "# drafts\n*.draft.yaml\nold/\n", "templates/a.draft.yaml": "{{ fail 1 }}"}
-    files = chart("shared/lib", "lib", ignored | {"templates/old/b.yaml": "{{ fail 2 }}"})
+    files = chart("libraries/lib", "lib", ignored | {"templates/old/b.yaml": "{{ fail 2 }}"})
     repo.commit(chart(dependencies=dependencies, files={"values.yaml": {"third": {"use": False}}}) | files)
     ours = render(renderer, repo).objects
     tool(repo.path, "helm", "dependency", "build", "app")
     assert ours == tool(repo.path, "helm", "template", "app", "./app")
     assert [each["metadata"]["name"] for each in ours] == ["first", "second", "web"]
-    repo.commit({"shared": None})  # Leaves the archive that Helm made.
+    repo.commit({"libraries": None})  # Leaves the archive that Helm made.
     assert render(renderer, repo).objects == ours
 
 
