@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from reconciler.errors import SourceError
-from reconciler.model.objects import Manifest
+from reconciler.model.objects import Manifest, labels_of
 from reconciler.model.redact import safe_message
 from reconciler.model.settings import SECRET_TYPE
 from reconciler.model.urls import normal_url
@@ -151,10 +151,11 @@ def _decode(manifest: Manifest) -> _Secret | None:
             values[key] = value
     if "url" not in values:
         return None
+    secret_type = labels_of(manifest).get(SECRET_TYPE, "")
     return _Secret(
         name=metadata.get("name", ""),
-        type=(metadata.get("labels") or {}).get(SECRET_TYPE, ""),
-        url=_comparable(values["url"], keep_slash=(metadata.get("labels") or {}).get(SECRET_TYPE) == "repo-creds"),
+        type=secret_type,
+        url=_comparable(values["url"], keep_slash=secret_type == "repo-creds"),
         project=values.get("project", ""),
         values=values,
     )
