@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from reconciler.model.times import format_time
+from tests.support.hooks import hook_job, let_pods_run, wait_for_message
 from tests.support.manifests import config_map, deployment, secret
 from tests.support.stack import IN_CLUSTER, Stack, unique
 from tests.support.waiting import wait_until
@@ -205,6 +206,24 @@ def test_mass_deletion_waits_for_an_approval_of_exactly_what_was_shown(stack, re
     done = stack.cli("app", "approve", app.name)
     assert (done.returncode, "would delete 13 objects" in done.stderr) == (0, True), done.stderr
     assert len(app.wait()["resources"]) == 31 and not app.conditions()
+
+
+def test_an_approval_given_while_the_sync_still_runs_is_kept(stack, repo, monkeypatch):
+    repo.commit({"app/old.yaml": maps("old", 12), "app/a.yaml": config_map("a")})
+    app = stack.add_app(repo, automated={"prune": True})
+    app.wait()
+    smoke_test = hook_job("smoke", "PostSync", outcome="pending")
+    repo.commit({"app/old.yaml": None, "app/a.yaml": [config_map("a", "two"), smoke_test]})
+    app.refresh()
+    wait_for_message(app, "smoke")
+
+    client = stack.client_with_credentials(monkeypatch)
+    approval = client.approve(app.name, client.awaiting_approval(app.name))
+    app.refresh()
+    let_pods_run(app, "smoke")
+
+    assert approval.wait(60).ok
+    assert [app.value(f"old{index}") for index in range(12)] == [None] * 12
 
 
 @pytest.mark.parametrize(("stay", "go", "policy"), [(1, 10, {}), (12, 12, {}), (1, 12, {"allowEmpty": True})])

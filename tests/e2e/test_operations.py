@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from reconciler.model.requests import Request
+from tests.support.hooks import finished, let_pods_run
 from tests.support.manifests import config_map, hook, job, sync_options, wave
 from tests.support.waiting import wait_until
 
@@ -35,6 +37,43 @@ def test_a_failed_hook_is_retried_up_to_the_limit_and_then_left(stack, repo):
     repo.commit({"app/all.yaml": [job("migrate", annotations=hook("PreSync")), config_map("a")]})
     app.refresh()
     app.wait()
+
+
+@pytest.mark.parametrize("names_its_revision", [False, True])
+def test_a_retry_takes_the_newest_commit_only_if_none_was_named(stack, repo, names_its_revision):
+    migration = job("migrate", outcome="pending", annotations=hook("PreSync"))
+    first = repo.commit({"app/hook.yaml": migration, "app/a.yaml": config_map("a", "first")})
+    app = stack.add_app(repo)
+    sync = {"revision": first} if names_its_revision else {}
+    app.patch({"operation": {"sync": sync, "retry": {"limit": 1, "refresh": True, "backoff": QUICK}}})
+    is_waiting(app)
+    second = repo.commit({"app/a.yaml": config_map("a", "second")})
+    app.refresh()
+
+    let_pods_run(app, "migrate", "fail")
+    wait_until(lambda: app.operation.get("retryCount"))
+    let_pods_run(app, "migrate")
+
+    deployed = finished(app)["syncResult"]["revision"], app.value("a")
+    assert deployed == ((first, "first") if names_its_revision else (second, "second"))
+
+
+def test_a_terminate_that_is_delivered_again_spares_the_next_sync(stack, repo):
+    repo.commit({"app/all.yaml": STUCK})
+    app = stack.add_app(repo)
+    terminate = [(app.name, Request(id="sent-twice", action="terminate"))]
+    first = stack.client.sync(app.name)
+    is_waiting(app)
+    stack.store.queueing.submit(terminate)
+    assert first.wait(60).phase == "Failed"
+    second = stack.client.sync(app.name)
+    is_waiting(app)
+
+    stack.store.queueing.submit(terminate)
+    app.refresh()
+
+    let_pods_run(app, "slow")
+    assert second.wait(60).phase == "Succeeded"
 
 
 def test_terminate_deletes_the_running_hook_and_is_not_undone(stack, repo):
@@ -191,14 +230,6 @@ def test_the_deadline_ends_a_stuck_sync_and_rolls_back_where_asked(new_stack, re
         wait_until(lambda app=app: "automatically" in stack.client.get(app.name).held and app.value("a") == "good")
 
 
-def finish_job(app, name):
-    """Lets a Job that is held Pending end."""
-    [pod] = wait_until(
-        lambda: app.stack.cluster.list("", "Pod", app.namespace, label_selector=f"job-name={name}").items
-    )
-    app.edit("Pod", pod["metadata"]["name"], {"metadata": {"annotations": {"sandbox.gitops-reconciler/outcome": None}}})
-
-
 @pytest.mark.parametrize("rescue", ["commit", "prune-off"])
 def test_a_waiting_sync_does_not_prune_what_has_been_rescued_meanwhile(stack, repo, rescue):
     repo.commit({"app/a.yaml": config_map("a"), "app/data.yaml": config_map("data")})
@@ -216,7 +247,7 @@ def test_a_waiting_sync_does_not_prune_what_has_been_rescued_meanwhile(stack, re
         app.patch({"spec": {"syncPolicy": {"automated": {"prune": False}}}})
     app.refresh()
     assert app.operation["phase"] == "Running"
-    finish_job(app, "migrate")
+    let_pods_run(app, "migrate")
 
     app.wait("Synced" if rescue == "commit" else "OutOfSync")
     assert "delete" not in [verb for verb, _, _ in app.writes()]
@@ -236,7 +267,7 @@ def test_a_rollback_that_is_cut_short_still_holds_and_a_fix_pushed_meanwhile_goe
     gate = job("slow", outcome="pending", annotations=wave(0))
     repo.commit({"app/all.yaml": [config_map("a", "good"), gate, config_map("after", annotations=wave(1))]})
     app = stack.add_app(repo, automated={"selfHeal": True, "prune": True})
-    finish_job(app, "slow")
+    let_pods_run(app, "slow")
     app.wait()
     repo.commit({"app/all.yaml": config_map("a", "bad")})
     app.refresh()
@@ -251,7 +282,7 @@ def test_a_rollback_that_is_cut_short_still_holds_and_a_fix_pushed_meanwhile_goe
     is_waiting(app)
     repo.commit({"app/all.yaml": config_map("a", "fixed")})
     app.refresh()
-    finish_job(app, "slow")
+    let_pods_run(app, "slow")
     wait_until(lambda: app.value("a") == "fixed")
 
 
