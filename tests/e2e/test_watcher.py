@@ -49,8 +49,10 @@ def test_edits_deletions_and_removed_marks_are_healed(stack, repo):
     app.edit("ConfigMap", "a", {"metadata": {"annotations": None}})
     wait_until(lambda: app.live("ConfigMap", "a")["metadata"].get("annotations"), what="the mark to be restored")
 
-    stack.cluster.delete(app.object_key("ConfigMap", "a"), uid=app.live("ConfigMap", "a")["metadata"]["uid"])
-    wait_until(lambda: app.value("a") == "one" and not app.live("ConfigMap", "a")["metadata"].get("finalizers"))
+    uid = app.live("ConfigMap", "a")["metadata"]["uid"]
+    stack.cluster.delete(app.object_key("ConfigMap", "a"), uid=uid)
+    wait_until(lambda: (live := app.live("ConfigMap", "a")) and live["metadata"]["uid"] != uid, what="a new object")
+    assert app.value("a") == "one"
 
     app.edit("Secret", "s", {"metadata": {"annotations": {"note": "hunter2-in-a-note"}}})
     wait_until_watched(stack, app)
