@@ -147,7 +147,10 @@ def broken_apis(remote, hook_port):
 
 def test_a_broken_api_affects_only_the_apps_that_use_it(fleet, remote, broken_apis, hook_port, source):
     source.commit({"aggregated/w.yaml": broken_apis[0], "converted/w.yaml": broken_apis[1]})
-    aggregated, converted, plain = (remote.add_app(source, path) for path in ("aggregated", "converted", "app"))
+    quick = {"retry": {"limit": 3, "backoff": {"duration": "1s", "factor": 1}}}
+    aggregated, converted, plain = (
+        remote.add_app(source, path, syncPolicy=quick) for path in ("aggregated", "converted", "app")
+    )
     for _ in range(3):
         assert "cannot discover the kinds" in aggregated.refresh().message
         assert "conversion webhook" in converted.sync().message
