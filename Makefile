@@ -29,7 +29,9 @@ lint: install-dev
 	$(BIN)/lint-imports
 
 # Ahead of the tests, so that a slow download shows its progress and counts towards no test's deadline.
+# Bytecode is compiled as an install would, or with PYTHONDONTWRITEBYTECODE every process that is started would do it.
 tools: install-dev
+	@$(BIN)/python -m compileall -q reconciler workers beat_schedule
 	@$(BIN)/python -c 'from reconciler import config; from reconciler.sandbox import tools; tools.ensure_tools(config.cache_dir())'
 
 # A virtual environment breaks when it is moved, or when its Python is removed.
