@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,6 +77,8 @@ def fleet(scratch, count):
     repo = workload.commit(GitRepo(scratch / "repo"), count)
     with sandbox() as rig:
         applying = timed(lambda: _kubectl(rig, "apply", repo.path / "apps"))
+        rig.until_quiet()
+        diffing = timed(lambda: _kubectl(rig, "diff", repo.path / "apps"))
     with sandbox() as rig, ThreadPoolExecutor(8) as pool:
         manifests = [each for name in workload.names(count) for each in workload.objects(name)]
         for manifest in manifests:
@@ -90,16 +93,15 @@ def fleet(scratch, count):
         yield Figure("First sync, against the floor", first, "s", floor, "bare applies")
         yield from _cpu_figures("First sync", spent, count)
         rig.settle()
-        yield from _refreshing(rig, repo, count)
+        yield from _refreshing(rig, diffing, count)
         yield from _healing(rig, repo, count)
         yield from _one_commit(rig, repo)
 
 
-def _refreshing(rig, repo, count):
+def _refreshing(rig, diffing, count):
     before, cpu = rig.requests(), rig.cpu()
     refreshing = timed(lambda: _refresh_all(rig))
     made, spent = rig.requests_since(before), rig.cpu() - cpu
-    diffing = timed(lambda: _kubectl(rig, "diff", repo.path / "apps"))
     yield Figure("refresh --all", refreshing, "s", diffing, "kubectl diff", "at most 0.2x")
     for_objects = sum(n for (_, resource), n in made.items() if resource != "applications")
     yield Figure("refresh --all: requests for the apps' objects", for_objects, "", target="0")
@@ -231,6 +233,16 @@ def large(scratch, count):
         yield Figure("Redis", used / count / 1000, "kB/app", target="10 kB")
 
 
+def large_with_kubectl(scratch, count):
+    """What ten times the objects cost with no reconciler at all."""
+    each = {}
+    for apps in (count, count * 10):
+        repo = workload.commit(GitRepo(scratch / f"repo-{apps}"), apps)
+        with sandbox() as rig:
+            each[apps] = 1000 * timed(partial(_kubectl, rig, "apply", repo.path / "apps")) / apps
+    yield Figure(f"kubectl apply of {count * 10} apps", each[count * 10], "ms/app", each[count], f"{count} apps")
+
+
 def big_app(scratch, count):
     """One app of many objects, against one of a quarter as many."""
     each = {}
@@ -277,5 +289,5 @@ def tools(scratch, count):
 
 MEASURES = {
     measure.__name__.replace("_", "-"): measure
-    for measure in (fleet, scaling, scaling_with_spare_cpu, big_app, tools, large)
+    for measure in (fleet, scaling, scaling_with_spare_cpu, big_app, tools, large, large_with_kubectl)
 }

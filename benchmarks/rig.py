@@ -107,13 +107,18 @@ class Rig:
             time.sleep(0.1 if left else 0)
 
     def settle(self):
-        """Until every app is Healthy and nothing has been urgent or written for two seconds."""
+        """Until every app is Healthy, and nothing is urgent or being written."""
         self.until_all('"health":"Healthy"')
+        self.until_quiet()
+        while any(each.depth for each in self.stack.store.queueing.backlogs() if "polls" not in each.queue):
+            self.until_quiet()
+
+    def until_quiet(self):
+        """Until nothing has been written for two seconds."""
         while True:
             before = self.requests()
             time.sleep(2)
-            urgent = sum(each.depth for each in self.stack.store.queueing.backlogs() if "polls" not in each.queue)
-            if not urgent and not any(verb != "GET" for verb, _ in self.requests_since(before)):
+            if all(verb == "GET" for verb, _ in self.requests_since(before)):
                 return
 
     def requests(self):
