@@ -44,6 +44,7 @@ class ClusterSlots:
         return self._run("admit", *task, cluster.id, cluster.version, cap, cluster.pool, worker_pool)
 
     def release(self, app: str, cluster: Registration) -> None:
+        """For a task that must wait. One that ends gives up its slot with its lock."""
         self._run("release", app, cluster.id)
 
     def retake(self, triggers: Triggers, cluster: Registration, *, cap: int) -> bool:

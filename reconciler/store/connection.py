@@ -29,6 +29,7 @@ SOCKET_OPTIONS = {
     "socket_keepalive_options": {getattr(socket, name): n for name, n in _KEEPALIVE.items() if hasattr(socket, name)},
 }
 REDIS_ERRORS = (redis.RedisError, OperationalError, BatchPublishError)
+_USING_SLOTS = ("admission", "finish")
 
 # redis-py types each reply as "a value or an awaitable", which no caller can use.
 Redis = Any
@@ -67,8 +68,9 @@ def _wire_options(place: Endpoint) -> dict[str, Any]:
 def script(client: Redis, name: str) -> Any:
     """A script from lua/, with the shared functions before it."""
     folder = files("reconciler.store") / "lua"
-    parts = (f'local P = "{PREFIX}"', (folder / "shared.lua").read_text(), (folder / f"{name}.lua").read_text())
-    return client.register_script("\n".join(parts))
+    names = ("shared", "slots", name) if name in _USING_SLOTS else ("shared", name)
+    parts = ((folder / f"{each}.lua").read_text() for each in names)
+    return client.register_script("\n".join((f'local P = "{PREFIX}"', *parts)))
 
 
 @contextmanager

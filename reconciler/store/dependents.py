@@ -13,7 +13,7 @@ def _key(app: str) -> str:
 
 
 class Dependents:
-    """For each app, the apps whose `depends-on` is waiting for it."""
+    """For each app, the apps whose `depends-on` is waiting for it. lua/finish.lua wakes them."""
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
@@ -23,7 +23,3 @@ class Dependents:
         for app in apps:
             pipeline.sadd(_key(app), waiter).expire(_key(app), KEPT_SECONDS)
         pipeline.execute()
-
-    def take(self, app: str) -> list[str]:
-        """Those that still wait will add themselves again."""
-        return list(self._redis.spop(_key(app), 100_000))

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -18,6 +18,9 @@ from reconciler.model.rest import Rest
 from reconciler.store.broker import Lane
 from reconciler.store.connection import REDIS_ERRORS
 from reconciler.store.queueing import Queueing, readable
+
+# A watcher reports several times a second. One that has not for this long is not believed, though its lease may last.
+LONGEST_SILENCE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,9 @@ class Triggers:
     # What the last reconcile left for this one, as JSON: an app's `ComparisonCache`, or a set's `SetMemo`.
     memo: str
     requests: tuple[Request, ...]
+    # The cluster on which its objects are watched, and by id the versions of those that are as last seen.
+    watched_on: str = ""
+    confirmed: Mapping[str, str] = field(default_factory=dict)
 
     def local_time(self, redis_time: float) -> float:
         return redis_time + self.clock_offset
@@ -66,6 +72,8 @@ class Outcome:
     kept: Sequence[Request] = ()
     wake: Wake | None = None
     gone: bool = False
+    # Whether to wake the apps and sets that wait for this one.
+    changed: bool = False
     # Set if nothing is left to do until something changes.
     rest: Rest | None = None
 
@@ -93,10 +101,11 @@ class Leases:
         `queued_at` is that of the message which started the task.
         """
         token = f"{os.getpid()}-{uuid.uuid4().hex}"  # The pid lets an operator find who holds a lock.
-        reply = self._queueing.script("begin")(args=(app, token, self._seconds, direct_reason, queued_at))
+        args = (app, token, self._seconds, direct_reason, queued_at, LONGEST_SILENCE)
+        reply = self._queueing.script("begin")(args=args)
         if reply[0] != "taken":
             return "busy" if reply[0] == "busy" else "idle"
-        _, now, lane, reason, noted_at, asked_at, hard_at, memo, requests = reply
+        _, now, lane, reason, noted_at, asked_at, hard_at, memo, requests, watched_on, confirmed = reply
         triggers = self._held[token] = Triggers(
             app=app,
             token=token,
@@ -110,6 +119,8 @@ class Leases:
             hard_at=float(hard_at),
             memo=memo,
             requests=readable(requests),
+            watched_on=watched_on,
+            confirmed=dict(zip(confirmed[::2], confirmed[1::2], strict=True)),
         )
         self._keep_renewing()
         return triggers
@@ -126,7 +137,8 @@ class Leases:
     def finish(self, triggers: Triggers, outcome: Outcome) -> None:
         self.abandon(triggers)
         kept = {request.id: orjson.dumps(request.dump()).decode() for request in outcome.kept}
-        done: dict[str, object] = {"answers": for_delivery(outcome.answers), "kept": kept, "gone": outcome.gone}
+        answers = for_delivery(outcome.answers)
+        done: dict[str, object] = {"answers": answers, "kept": kept, "gone": outcome.gone, "changed": outcome.changed}
         if outcome.rest:
             done["rest"] = outcome.rest.model_dump_json(by_alias=True, exclude_defaults=True)
         if outcome.wake:

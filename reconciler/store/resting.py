@@ -17,9 +17,8 @@ import orjson
 from reconciler.model.reports import AppSummary, Result
 from reconciler.model.requests import Request
 from reconciler.store.broker import messages_in, publish
-from reconciler.store.leases import for_delivery
+from reconciler.store.leases import LONGEST_SILENCE, for_delivery
 from reconciler.store.queueing import Queueing, readable
-from reconciler.store.watches import LONGEST_SILENCE
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,8 +30,6 @@ from reconciler.store.store import Store
 
 ABSENT = "-"
 UNREAD = ""
-# A watcher reports several times a second. One that has not for this long is not believed, though its lease may last.
-LONGEST_SILENCE = 5
 
 
 class Waking(StrEnum):
@@ -57,16 +55,16 @@ def cluster_id(name: str, server: str) -> str:
 
 
 class AppIndex:
-    """One reconcile's part of the index. Each call is one request to Redis."""
+    """One reconcile's part of the index."""
 
     def __init__(self, store: Store, triggers: Triggers, cluster: str) -> None:
         self._script = store.queueing.script
         self._triggers = triggers
         self._cluster = cluster
 
-    def confirmed(self) -> dict[str, str]:
-        fields = self._script("watch_confirm")(args=(self._triggers.app, self._cluster, LONGEST_SILENCE))
-        return dict(zip(fields[::2], fields[1::2], strict=True))
+    def confirmed(self) -> Mapping[str, str]:
+        """As of when the lock was taken. A later change that the reconcile does not see calls for another."""
+        return self._triggers.confirmed if self._triggers.watched_on == self._cluster else {}
 
     def follow(self, versions: Mapping[str, str], skipped: Collection[str]) -> bool:
         """`skipped` were taken on the watch's word: if it has since failed, the app is reconciled again."""

@@ -20,7 +20,6 @@ class Cluster:
         return self.admission.admit(self._work[app], BUILT_IN, cap=1, worker_pool="").kind
 
     def finish(self, app):
-        self.admission.release(app, BUILT_IN)
         self._leases.finish(self._work[app], Outcome(text=""))
 
     @property

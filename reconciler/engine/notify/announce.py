@@ -1,4 +1,4 @@
-"""Tells others what a reconcile has done, once it is saved: the drift log, metrics, notifications and waiting apps."""
+"""Tells others what a reconcile has done, once it is saved: the drift log, metrics, notifications and neighbours."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -16,7 +16,6 @@ from reconciler.model.reports import AppSummary, DriftReport
 from reconciler.model.times import parse_time
 from reconciler.model.unknown import Unknown
 from reconciler.policy.app_state import AppState
-from reconciler.store.dependents import Dependents
 from reconciler.store.drift import DriftLog
 from reconciler.store.outbox import Outbox
 from reconciler.store.queueing import Trigger
@@ -91,6 +90,3 @@ def announce(
     if after is not before:
         leave_events(state, ports)
         store.queueing.trigger(neighbours, Trigger(f"an object moved to or from {after.name}"))
-    # A first reconcile after a wipe or a crash may have nothing to write, and someone may still be waiting.
-    if after is not before or not ports.triggers.memo:
-        store.queueing.trigger(Dependents(store.redis).take(after.name), Trigger(f"{after.name} has changed"))

@@ -165,6 +165,8 @@ def _outcome(
         memo=cache.text(),
         answers=list(answers(ports.triggers.requests, ports.status.stored, summary, state.concluded, exit_code)),
         wake=ports.alarms.earliest(),
+        # A first reconcile after a wipe or a crash may have nothing to write, and someone may still be waiting.
+        changed=ports.status.stored is not state.app or not ports.triggers.memo,
         rest=rest_of(state, session, comparison, summary, cache) if session and comparison and is_quiet else None,
     )
 

@@ -64,7 +64,6 @@ def run_if_admitted(
         seconds = time.monotonic() - started
         metrics.RECONCILE_SECONDS.labels(cluster.name).observe(seconds)
         metrics.APP_RECONCILE.labels(app.key.namespace, redact(cluster.server)).observe(seconds)
-        isolation.admission.release(triggers.app, cluster)
 
 
 def skipped(triggers: Triggers, app: Application, where: str = "", cluster: tuple[str, str] | None = None) -> Outcome:

@@ -1,6 +1,6 @@
--- Take an app's lock and all that is pending for it.
+-- Take an app's lock, all that is pending for it, and what a watch says of its objects.
 local app, token, seconds, direct_reason = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
-local sent_at = tonumber(ARGV[5])
+local sent_at, longest_silence = tonumber(ARGV[5]), tonumber(ARGV[6])
 local key = P .. "app:" .. app
 if direct_reason ~= "" then note(app, 0, direct_reason, 0, false) end
 
@@ -22,8 +22,10 @@ redis.call("HSET", key, "wake_reason", "its last worker stopped")
 redis.call("ZREM", P .. "timers", app)
 redis.call("HDEL", P .. "resting", app)
 hold(app, token, seconds)
-if redis.call("EXISTS", P .. "watch:" .. app) == 1 then redis.call("HINCRBY", P .. "watch:" .. app, "unrecorded", 1) end
+local watched_on = redis.call("HGET", P .. "watch:" .. app, "cluster")
+local unchanged = watched_on and confirmed(app, watched_on, longest_silence) or {}
+if watched_on then redis.call("HINCRBY", P .. "watch:" .. app, "unrecorded", 1) end
 return {
   "taken", stamp(now), lane, reason, noted_at, asked_at or "0", hard_at or "0",
-  redis.call("GET", P .. "memo:" .. app) or "", redis.call("HVALS", P .. "requests:" .. app),
+  redis.call("GET", P .. "memo:" .. app) or "", redis.call("HVALS", P .. "requests:" .. app), watched_on or "", unchanged,
 }

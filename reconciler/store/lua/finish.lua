@@ -1,4 +1,4 @@
--- Record what a reconcile learned, answer its requests and release the lock. Only the lock's owner may.
+-- Record what a reconcile learned, answer its requests and release its slot and lock. Only the lock's owner may.
 local app, token, done, summary, memo = ARGV[1], ARGV[2], cjson.decode(ARGV[3]), ARGV[4], ARGV[5]
 if not owns(app, token) then return messages end
 
@@ -9,7 +9,13 @@ for id, request in pairs(done.kept) do redis.call("HSET", P .. "requests:" .. ap
 
 redis.call("DEL", P .. "lock:" .. app)
 redis.call("ZREM", P .. "leases", app)
-redis.call("HDEL", P .. "app:" .. app, "wake_reason")
+local slot = redis.call("HGET", P .. "app:" .. app, "slot")
+redis.call("HDEL", P .. "app:" .. app, "wake_reason", "slot")
+if slot then release(app, slot) end
+-- Those that still wait will add themselves again.
+for _, waiter in ipairs(done.changed and redis.call("SPOP", P .. "dependents:" .. app, 100000) or {}) do
+  trigger(waiter, 1, app .. " has changed", nil, false)
+end
 if done.gone then unfollow(app) end
 settle_changes(app)
 if done.gone then

@@ -6,7 +6,7 @@ for _, entry in ipairs(cjson.decode(ARGV[2])) do
   if queued == line then
     if entry.summary and cluster and noted_at == entry.noted_at
       and redis.call("HGET", P .. "resting", app) == entry.rest
-      and #confirmed(app, cluster, longest_silence, 0) == 2 * entry.objects
+      and #confirmed(app, cluster, longest_silence) == 2 * entry.objects
     then
       unqueue(app)
       redis.call("HDEL", key, "lane", "reason", "asked_at")

@@ -142,11 +142,11 @@ local function trusted_on(cluster)
 end
 
 -- The objects that a healthy watch shows to be as the app's last reconcile saw them: id, version, id, version...
-local function confirmed(app, cluster, longest_silence, under_way)
+local function confirmed(app, cluster, longest_silence)
   local followed_on, unrecorded = unpack(redis.call("HMGET", P .. "watch:" .. app, "cluster", "unrecorded"))
   local heard_at = tonumber(redis.call("HGET", P .. "watch-lease:" .. cluster, "at") or 0)
   -- A reconcile that ended without recording may have made writes that the watch has yet to show.
-  if followed_on ~= cluster or tonumber(unrecorded) > under_way or now - heard_at > longest_silence then return {} end
+  if followed_on ~= cluster or tonumber(unrecorded) > 0 or now - heard_at > longest_silence then return {} end
 
   local trusted, found = trusted_on(cluster), {}
   for id, object in pairs(followed(app)) do
