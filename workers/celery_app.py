@@ -24,6 +24,7 @@ app.conf.update(
     include=["workers.tasks", "workers.lifecycle", "workers.argocd_guard", "workers.observability", "workers.notifier"],
     task_queues=queues_of(os.environ.get("RECONCILER_POOL", "").strip()),
     worker_pool="reconciler.compat.celery:ElasticPool",
+    worker_consumer="reconciler.compat.celery:BatchingConsumer",
     worker_concurrency=THREADS,
     # With late acks and no prefetch, a busy worker holds no message that an idle one could take.
     task_acks_late=True,

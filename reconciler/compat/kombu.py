@@ -5,18 +5,34 @@ from typing import Any
 import redis
 from kombu.connection import Connection, ConnectionPool, PooledConnection
 from kombu.transport import redis as stock
+from kombu.transport import virtual
 
 from reconciler.compat.redis import following_failovers, require_writable
 
 _RECONNECT_PAUSES = {"interval_start": 1, "interval_step": 1, "interval_max": 3}
 
 
+class _InMemoryQoS(virtual.QoS):  # type: ignore[misc]
+    """Counts the messages in hand without copying each to Redis, from where a dead worker's return only after an hour.
+
+    Leases and the lines of waiting apps bring that work back within seconds.
+    """
+
+    def restore_unacked(self) -> list[object]:
+        """Those that cannot be put back are no loss either, and kombu would dump them into a file."""
+        super().restore_unacked()
+        return []
+
+
 class _Channel(stock.Channel):  # type: ignore[misc]
     """Opens only to a Redis that takes writes, and survives its loss."""
+
+    ack_emulation = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """kombu pauses only between failures to connect. A worker that got any further would restart in a loop."""
         super().__init__(*args, **kwargs)
+        self.QoS = _InMemoryQoS
         try:
             require_writable(self.client)
         except redis.RedisError:
