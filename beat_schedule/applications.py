@@ -93,7 +93,7 @@ class Applications:
             self._apps[app.name] = known
             if before is None or (before.cluster_name, before.server) != (known.cluster_name, known.server):
                 self._pools.assign({app.name: known.pool(self._directory.registry())})
-            self._store.schedule.observe([sighting(app, self._polling(), listed=False)])
+            self._store.schedule.observe([sighting(app, self._polling(), listed=False, is_known=before is not None)])
             self._wake_set(app)
         else:
             self._store.schedule.note_version(app.name, app.version)

@@ -1,13 +1,14 @@
 """Finds the keys that Redis has lost one by one, as by eviction. The loss of them all shows in its epoch."""
 
+import math
 from collections.abc import Callable, Collection
 from itertools import islice
 
 from reconciler.store.directory import SecretDirectory
 from reconciler.store.store import Store
 
-# A key that all apps share is missed in the first step. Of 10,000 apps, each has its own keys checked every 50 steps.
-APPS_PER_STEP = 200
+# A key that all apps share is missed in the first step. Up to 10,000 apps, each has its own checked within 50 steps.
+FEWEST_PER_STEP, MOST_PER_STEP, STEPS_PER_ROUND = 50, 200, 50
 
 
 class Mender:
@@ -21,15 +22,20 @@ class Mender:
         self._directory = SecretDirectory(store.redis)
         self._names = names
         self._pools = pools
-        self._round = iter(names())
+        self._begin_round()
         self._unlisted: set[str] = set()
 
     def step(self) -> bool:
         """Whether everything must be listed again. An app that has just come or gone is unlisted for one step."""
-        if not (batch := list(islice(self._round, APPS_PER_STEP))):
-            self._round = iter(self._names())
-            batch = list(islice(self._round, APPS_PER_STEP))
+        if not (batch := list(islice(self._round, self._per_step))):
+            self._begin_round()
+            batch = list(islice(self._round, self._per_step))
         self._directory.notice_loss()
-        suspects = set(islice(self._unlisted, APPS_PER_STEP))
+        suspects = set(islice(self._unlisted, MOST_PER_STEP))
         self._unlisted = self._schedule.mend(self._pools({*batch, *suspects}))
         return bool(suspects & self._unlisted)
+
+    def _begin_round(self) -> None:
+        names = self._names()
+        self._round = iter(names)
+        self._per_step = min(MOST_PER_STEP, max(FEWEST_PER_STEP, math.ceil(len(names) / STEPS_PER_ROUND)))

@@ -21,7 +21,8 @@ def news_in(app: Application) -> tuple[str, str]:
     return app.intent, digest([app.demands, asking, app.written_operation])
 
 
-def sighting(app: Application, polling: Polling, *, listed: bool) -> Sighting:
+def sighting(app: Application, polling: Polling, *, listed: bool, is_known: bool = False) -> Sighting:
+    """An app that `is_known` has a summary already, and making one is most of the cost."""
     intent, demands = news_in(app)
     is_new = not app.raw.get("status")
     reason = ", ".join(app.demands) or ("deleted" if app.deleted_at else "edited")
@@ -37,5 +38,5 @@ def sighting(app: Application, polling: Polling, *, listed: bool) -> Sighting:
         first_poll=polling.interval + random.uniform(0, polling.jitter),
         trigger=Trigger(reason, lane, ref_age=0, hard=app.annotations.get(REFRESH) == "hard"),
         first_reason=reason if demands or app.deleted_at else "new" if is_new else "beat started",
-        summary=summarize(app),
+        summary=None if is_known else summarize(app),
     )

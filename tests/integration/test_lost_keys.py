@@ -2,7 +2,7 @@
 
 import pytest
 
-from beat_schedule.mending import APPS_PER_STEP, Mender
+from beat_schedule.mending import FEWEST_PER_STEP, Mender
 from reconciler.model.clusters import BUILT_IN, Registration
 from reconciler.model.reports import AppSummary
 from reconciler.model.set_reports import SetReport
@@ -108,7 +108,7 @@ def test_secrets_are_read_again_only_if_their_entries_were_lost(store, entries):
 
 
 def test_every_app_of_a_large_fleet_has_its_turn(store):
-    apps = [f"app-{index}" for index in range(APPS_PER_STEP + 1)]
+    apps = [f"app-{index}" for index in range(FEWEST_PER_STEP + 1)]
     observe(store, apps)
     store.redis.zrem(keys.DUE, apps[-1])
     mender = Mender(store, lambda: apps, lambda names: dict.fromkeys(names, ""))
