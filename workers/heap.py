@@ -10,9 +10,7 @@ _libc = ctypes.CDLL(None)
 
 
 def tune() -> None:
-    # Parsed JSON is many short-lived containers and no cycles, so the default settings collect far too often.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
     # Threads get heaps of their own, and each stays as large as it ever was. Ours take turns anyway.
     with suppress(AttributeError):
         _libc.mallopt(_M_ARENA_MAX, 1)

@@ -1,5 +1,6 @@
 """The long-running roles. They are started by name, since `reconciler` never imports what builds on it."""
 
+import gc
 import importlib
 from collections.abc import Callable
 
@@ -31,6 +32,8 @@ def register(cli: typer.Typer, panel: str) -> None:
 
 def _launcher(module: str) -> Callable[[typer.Context], None]:
     def launch(context: typer.Context) -> None:
+        # Loading makes little garbage and many lasting objects, which the collector would walk again and again.
+        gc.set_threshold(20_000, 10, 10)
         import_without_rich()
         raise typer.Exit(importlib.import_module(module).main(list(context.args)) or 0)
 

@@ -71,5 +71,5 @@ def render_deployed(context: AppContext, saved: SavedState, found: Comparison | 
     if found and found.desired.digest == deployed.digest:
         return found.desired
     with suppress(InputError, RepositoryUnreachable):
-        return context.render(deployed.all_sources, deployed.all_revisions)
+        return context.render_earlier(deployed)
     return None

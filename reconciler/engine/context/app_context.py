@@ -1,7 +1,7 @@
 """One app with all that governs it: its settings, project and cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from propcache import cached_property
@@ -51,6 +51,7 @@ class AppContext:
     control_secret: Callable[[str], Manifest | None]
     capabilities: AppCapabilities
     has_namespace: Callable[[ObjectKey], bool]
+    _earlier: list[tuple[Sourced, DesiredState]] = field(default_factory=list, init=False)
 
     def closed_window(self, now: float, *, manual: bool, running_since: float | None = None) -> Closed | None:
         """The sync window that blocks a sync now, if any. `running_since` is the start of one that was let begin."""
@@ -140,6 +141,14 @@ class AppContext:
         if self.capabilities.were_outdated(desired.objects):
             return self.render(sources, revisions, fresh=fresh)
         self.permissions.require_desired(desired)
+        return desired
+
+    def render_earlier(self, state: Sourced) -> DesiredState:
+        """A state that was deployed. Several steps ask for it, and the first renders it."""
+        for known, desired in self._earlier:
+            if (known.all_revisions, known.all_sources) == (state.all_revisions, state.all_sources):
+                return desired
+        self._earlier.append((state, desired := self.render(state.all_sources, state.all_revisions)))
         return desired
 
     def render_latest(self, sources: Sequence[Source], not_before: float) -> DesiredState:
