@@ -27,7 +27,7 @@ from reconciler.appsets.rollout.members import Member, members, promoted
 from reconciler.appsets.rollout.releases import Release, read_state, state_text
 from reconciler.appsets.step_changes import StepChanges
 from reconciler.appsets.writer import SetWriter
-from reconciler.engine.compare.revisions import follows
+from reconciler.engine.compare.followers import follows
 from reconciler.engine.failures import APP_ERRORS, AppError
 from reconciler.engine.services import Services
 from reconciler.engine.status.writer import Superseded

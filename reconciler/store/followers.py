@@ -18,6 +18,7 @@ class Followers:
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
+        self._told: tuple[str, str, float] | None = None
 
     def update(self, app: str, follows: Follows, *, before: Collection[str] = ()) -> None:
         """Call under the app's lock. If it has missed a push by not being listed, it is reconciled once more."""
@@ -37,10 +38,13 @@ class Followers:
         """Each app that follows the repository, with its target revisions."""
         return {app: orjson.loads(text) for app, text in self._redis.hgetall(keys.followers(repository)).items()}
 
-    def first_to_see(self, repository: str, target: str, revision: str) -> bool:
+    def first_to_see(self, repository: str, target: str, revision: str, looked_up_at: float) -> bool:
         """Whether this is news. Of all the apps that see one move, a single one is told yes."""
         field = f"{repository} {target}"
+        if self._told == (field, revision, looked_up_at):  # Thousands of apps may share one lookup.
+            return False
         before, _ = self._redis.pipeline().hget(keys.REFS, field).hset(keys.REFS, field, revision).execute()
+        self._told = (field, revision, looked_up_at)
         return bool(before != revision)
 
     @cached_property

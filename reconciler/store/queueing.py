@@ -23,6 +23,8 @@ BATCH = 500
 MOST_URGENT_REFRESHES = 50
 LOST_AFTER_SECONDS = 5
 LONGEST_BATCH_SECONDS = 30
+# Deferred apps wait until no request or event has been queued for so long, but no longer than the second figure.
+LULL_SECONDS, LONGEST_DEFERRAL_SECONDS = 1.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,16 @@ class Queueing:
         """Ask for one more reconcile of each app. Returns how many were not queued already."""
         return self.run_in_batches("trigger", ({"app": app, **trigger.fields()} for app in apps))
 
+    def defer(self, apps: Iterable[str], *, ref_age: float, head_start: float = 0) -> None:
+        """Have many apps look for a new commit once nothing more urgent is going on.
+
+        Queued at once, they would compete with the apps that the commit changed, and any that were then asked for by
+        name would be reconciled twice. `head_start` is in seconds, and puts these apps before others.
+        """
+        remaining = iter(apps)
+        while batch := list(islice(remaining, BATCH)):
+            self.run("defer", orjson.dumps(batch), ref_age, head_start)
+
     def submit(self, requests: Iterable[tuple[str, Request]]) -> None:
         asked = list(requests)
         # An app waits in one queue only. Among the requests, a fleet's refresh would hold up each of its apps' heals.
@@ -77,8 +89,9 @@ class Queueing:
         return readable(self._redis.hvals(keys.requests(app)))
 
     def recover(self) -> int:
-        """Wake apps whose timer is due, whose worker died or whose message was lost."""
-        return self.run("recover", BATCH, LOST_AFTER_SECONDS, LONGEST_BATCH_SECONDS)
+        """Wake apps whose timer is due, whose worker died or whose message was lost, and deferred ones."""
+        deferral = LULL_SECONDS, LONGEST_DEFERRAL_SECONDS
+        return self.run("recover", BATCH, LOST_AFTER_SECONDS, LONGEST_BATCH_SECONDS, *deferral)
 
     def run(self, name: str, *args: object) -> int:
         """Run a script that returns messages, and publish them."""

@@ -1,11 +1,14 @@
 """A summary of each app, for scripts and pages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
 
 import orjson
 
 from reconciler.model.reports import AppSummary, OperationReport
+from reconciler.model.urls import repository_identity
 from reconciler.store import keys
 from reconciler.store.connection import Redis
 
@@ -29,6 +32,15 @@ class Summaries:
     def many(self, names: Sequence[str]) -> dict[str, AppSummary]:
         texts = self._redis.hmget(keys.SUMMARIES, names) if names else []
         return {name: AppSummary.model_validate_json(text) for name, text in zip(names, texts, strict=True) if text}
+
+    def paths_in(self, repository: str, names: Iterable[str]) -> dict[str, list[str]]:
+        """Each app's folders in one repository. It may be asked of ten thousand, so no model is built."""
+        found, remaining, identity = {}, iter(names), cache(repository_identity)
+        while batch := list(islice(remaining, 1000)):
+            for name, text in zip(batch, self._redis.hmget(keys.SUMMARIES, batch), strict=True):
+                sources = orjson.loads(text or "{}").get("sources", ())
+                found[name] = [s["path"] for s in sources if s.get("path") and identity(s["repoURL"]) == repository]
+        return found
 
     def show_progress(self, name: str, text: str) -> None:
         """For mid-reconcile, under the app's lock. The summary that counts is written as the lock is released."""

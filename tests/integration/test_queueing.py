@@ -11,7 +11,7 @@ from reconciler.model.requests import Request
 from reconciler.store import keys
 from reconciler.store.broker import Lane
 from reconciler.store.leases import Leases, Outcome
-from reconciler.store.queueing import Trigger
+from reconciler.store.queueing import LONGEST_DEFERRAL_SECONDS, LULL_SECONDS, Trigger
 from reconciler.store.schedule import Sighting
 from workers.lane_cycle import LaneCycle
 
@@ -146,3 +146,26 @@ def test_requests_go_first_and_polls_never_starve():
         taken.append(cycle.consume(3)[0])
         cycle.rotate(taken[-1])
     assert [taken.count(lane.queue()) for lane in Lane] == [60, 10, 10]
+
+
+def test_deferred_apps_wait_for_a_lull_but_not_for_ever(store):
+    leases = Leases(store.queueing, 60)
+    store.queueing.trigger(["urgent"], Trigger("event"))
+    store.queueing.defer(["lately"], ref_age=0, head_start=LULL_SECONDS + 1)
+    store.queueing.defer(["overdue"], ref_age=0, head_start=LONGEST_DEFERRAL_SECONDS)
+    store.queueing.recover()
+    assert store.redis.zrange(keys.waiting(Lane.POLLS.queue()), 0, -1) == ["overdue"]
+
+    leases.begin("urgent")
+    store.queueing.recover()
+    assert depths(store)[Lane.POLLS] == 2 and leases.begin("lately").reason == "new commit"
+
+
+def test_whatever_reconciles_a_deferred_app_looks_for_the_commit_in_its_stead(store):
+    store.queueing.defer(["a"], ref_age=0, head_start=LONGEST_DEFERRAL_SECONDS)
+    store.queueing.trigger(["a"], Trigger("a hand edit"))
+    leases = Leases(store.queueing, 60)
+    leases.finish(work := leases.begin("a"), Outcome(text=""))
+    store.queueing.recover()
+
+    assert work.asked_at > 0 and depths(store)[Lane.POLLS] == 0

@@ -1,17 +1,22 @@
 """Queues the apps that follow a push. Providers seldom send one twice, so it is kept while Redis is away."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from functools import cache
 
 import structlog
 
 from reconciler.compat.redis import require_writable
+from reconciler.model.set_reports import QUEUE_PREFIX
 from reconciler.store.connection import REDIS_ERRORS, explain
-from reconciler.store.queueing import Trigger
+from reconciler.store.queueing import MOST_URGENT_REFRESHES, Trigger
 from reconciler.store.store import Store
 from workers.webhook.pushes import Push
 
 MAX_KEPT = 1000
+# More than one, since an app that is paused or broken may never look at its repository.
+SCOUTS = 3
 
 log = structlog.get_logger()
 
@@ -28,14 +33,16 @@ class Refresher:
         """Returns how many apps and sets follow it."""
         concerns = cache(push.concerns)
         apps = {
-            app
+            app: (repository, *targets)
             for repository in push.repositories
             for app, targets in self._store.followers.note_push(repository).items()
             if any(map(concerns, targets))
         }
-        apps |= {name for topic in push.topics for name in self._store.followers.note_push(topic)}
-        self._store.queueing.trigger(apps, Trigger("webhook", ref_age=0))
-        return len(apps)
+        sets = {name for topic in push.topics for name in self._store.followers.note_push(topic)}
+        scouts = _scouts(apps) | sets
+        self._store.queueing.defer(apps.keys() - scouts, ref_age=0)
+        self._store.queueing.trigger(scouts, Trigger("webhook", ref_age=0))
+        return len(apps.keys() | sets)
 
     def keep(self, push: Push) -> bool:
         with self._lock:
@@ -59,3 +66,13 @@ class Refresher:
         except REDIS_ERRORS as error:
             return f"cannot reach Redis: {explain(error)}"
         return ""
+
+
+def _scouts(followers: Mapping[str, Hashable]) -> set[str]:
+    """Those to queue at once. Of a crowd, a few for each ref: they see what has changed, and call those apps first."""
+    if len(followers) <= MOST_URGENT_REFRESHES:
+        return set(followers)
+    sets, by_ref = {name for name in followers if name.startswith(QUEUE_PREFIX)}, defaultdict(list)
+    for name in followers.keys() - sets:
+        by_ref[followers[name]].append(name)
+    return sets.union(*(names[:SCOUTS] for names in by_ref.values()))

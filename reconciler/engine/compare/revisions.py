@@ -1,20 +1,15 @@
 """Finds the revisions that an app's spec means now, asking its repositories only when something calls for it."""
 
-import time
 from dataclasses import dataclass
 
+from reconciler.engine.compare.followers import wake_followers
 from reconciler.engine.context.app_context import AppContext
 from reconciler.model.application import REFRESH, Application
 from reconciler.model.comparison_cache import ComparisonCache
 from reconciler.model.polling import polling
 from reconciler.model.promotion import promotion_of
-from reconciler.model.source import Source
 from reconciler.model.times import parse_time
-from reconciler.model.urls import repository_identity
-from reconciler.sources.results import Resolved
-from reconciler.store.broker import Lane
 from reconciler.store.leases import Triggers
-from reconciler.store.queueing import Trigger
 from reconciler.store.store import Store
 
 
@@ -55,28 +50,7 @@ def resolve_target(
         found = context.resolve(sources, triggers.local_time(triggers.began_at))
     for source, resolved, before in zip(sources, found, compared, strict=False):
         if resolved.revision != before:
-            _wake_followers(store, app.name, source, resolved)
+            wake_followers(store, context, source, before, resolved)
     times = [resolved.looked_up_at for resolved in found]
     resolved_at = max(asked_at, min(min(times) - triggers.clock_offset, triggers.began_at))
     return ResolvedRevisions(tuple(resolved.revision for resolved in found), resolved_at, max(times))
-
-
-def follows(sources: tuple[Source, ...]) -> dict[str, tuple[str, ...]]:
-    found: dict[str, tuple[str, ...]] = {}
-    for source in sources:
-        repository = repository_identity(source.repo_url)
-        found[repository] = (*found.get(repository, ()), _target(source))
-    return found
-
-
-def _target(source: Source) -> str:
-    return f"{source.chart}@{source.target_revision}" if source.chart else source.target_revision or "HEAD"
-
-
-def _wake_followers(store: Store, app: str, source: Source, resolved: Resolved) -> None:
-    repository, target = repository_identity(source.repo_url), _target(source)
-    if store.followers.first_to_see(repository, target, resolved.revision):
-        others = [name for name, targets in store.followers.of(repository).items() if target in targets and name != app]
-        # Old enough to let the lookup that saw the move serve them all.
-        age = max(0.0, time.time() - resolved.looked_up_at) + 0.05
-        store.queueing.trigger(others, Trigger("new commit", Lane.POLLS, ref_age=age))

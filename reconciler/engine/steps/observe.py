@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from reconciler.engine.compare import revisions
+from reconciler.engine.compare import followers, revisions
 from reconciler.engine.compare.comparison import Comparison, compare_app
 from reconciler.engine.compare.drift import Drift, drift_from
 from reconciler.engine.compare.inherit import inherited
@@ -32,7 +32,7 @@ def render_target(state: AppState, session: Session | Problem) -> tuple[AppState
     if isinstance(session, Problem):
         return state, Target(session)
     context, cache, ports, resolved = session.context, session.memory.cache, session.ports, None
-    follows = revisions.follows(context.spec.all_sources)
+    follows = followers.follows(context.spec.all_sources)
     if follows != cache.follows:
         ports.services.store.followers.update(state.app.name, follows, before=cache.follows)
     try:

@@ -20,6 +20,7 @@ redis.call("HDEL", key, "lane", "reason", "parked", "refused")
 -- Until the reconcile ends, so that mend.lua can tell that it never did.
 redis.call("HSET", key, "wake_reason", "its last worker stopped")
 redis.call("ZREM", P .. "timers", app)
+redis.call("ZREM", P .. "deferred", app)
 redis.call("HDEL", P .. "resting", app)
 hold(app, token, seconds)
 local watched_on = redis.call("HGET", P .. "watch:" .. app, "cluster")

@@ -1,5 +1,26 @@
--- Queue apps whose timer is due, whose worker or watcher died, or whose message was lost.
+-- Queue apps whose timer is due, whose worker or watcher died, or whose message was lost, and those that were deferred.
 local limit, grace = tonumber(ARGV[1]), tonumber(ARGV[2])
+local lull, longest_deferral = tonumber(ARGV[4]), tonumber(ARGV[5])
+
+local function is_lull()
+  for _, queue in ipairs(redis.call("SMEMBERS", P .. "queues")) do
+    if not string.find(queue, "^reconciler%.polls") and (redis.call("EXISTS", P .. "waiting:" .. queue) == 1
+      or tonumber(redis.call("HGET", P .. "served", queue) or 0) > now - lull)
+    then
+      return false
+    end
+  end
+  return true
+end
+
+if redis.call("EXISTS", P .. "deferred") == 1 then
+  local latest = stamp(now - (is_lull() and lull or longest_deferral))
+  local apps = redis.call("ZRANGEBYSCORE", P .. "deferred", "-inf", latest, "WITHSCORES", "LIMIT", 0, limit)
+  for i = 1, #apps, 2 do
+    redis.call("ZREM", P .. "deferred", apps[i])
+    trigger(apps[i], 2, "new commit", now - tonumber(apps[i + 1]), false)
+  end
+end
 
 for _, app in ipairs(due("timers", limit)) do
   redis.call("ZREM", P .. "timers", app)

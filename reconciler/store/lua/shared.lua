@@ -51,14 +51,18 @@ local function enqueue(app)
   messages[#messages + 1] = {app, queue, reason, stamp(now)}
 end
 
+local function want_lookup(app, asked_at, ref_age)
+  if now - ref_age > tonumber(asked_at or 0) then
+    redis.call("HSET", P .. "app:" .. app, "asked_at", stamp(now - ref_age))
+  end
+end
+
 -- Merge one trigger into what is pending. `ref_age` is how old a ref lookup may be; nil asks for none.
 local function note(app, lane, reason, ref_age, hard)
   local key = P .. "app:" .. app
   local pending, asked_at = unpack(redis.call("HMGET", key, "lane", "asked_at"))
   if not pending or lane < tonumber(pending) then redis.call("HSET", key, "lane", lane, "reason", reason) end
-  if ref_age and now - ref_age > tonumber(asked_at or 0) then
-    redis.call("HSET", key, "asked_at", stamp(now - ref_age))
-  end
+  if ref_age then want_lookup(app, asked_at, ref_age) end
   redis.call("HSET", key, "noted_at", stamp(now))
   if hard then redis.call("HSET", key, "hard_at", stamp(now)) end
   -- Only "is there a new commit?" can be answered for an app at rest. Anything else is news.
