@@ -30,7 +30,7 @@ server:
 {{/* By role: what it needs wherever Applications are. */}}
 {{- define "reconciler.rules.applications" -}}
 worker:
-  - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, list, create, update, patch, delete]}
+  - {apiGroups: [argoproj.io], resources: [applications], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [applicationsets], verbs: [get, list, update, patch]}
   - {apiGroups: [argoproj.io], resources: [applicationsets/status, applicationsets/finalizers], verbs: [update, patch]}
   - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}

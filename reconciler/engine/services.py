@@ -53,7 +53,7 @@ class Services:
         self.installation = self.contexts.installation
         self.application_versions = SharedRead(self._list_versions, VERSIONS_SECONDS, failure_age=1.0)
         self.absences = Absences()
-        self.claims = Claims(self.contexts)
+        self.claims = Claims(self.contexts, keeps_watch=True)
         # Asked before a cascade. The engine cannot import the sets, so the worker hands their answer in.
         self.wanted_by_set: Callable[[Application], bool | Unknown] = lambda _: False
         # Set when the process is shutting down: a sync then hands over after its current object.

@@ -88,7 +88,9 @@ def _open(state: AppState, ports: Ports) -> Session:
     confirmed = {} if memory.is_hard_check else watching.confirmed(state.inventory)
     jobs = ExpiringJobs(state.saved.jobs, context.cluster.server, ports.now())
     live = LiveObjects(context.cluster.api, context.settings, memory.cache.objects, confirmed, jobs)
-    gate = DeletionGate(app, context, live, services.claims, ports.check_lease, ports.not_before)
+    gate = DeletionGate(
+        app, context, live, services.claims, ports.check_lease, ports.not_before, lambda: ports.status.last_write
+    )
     return Session(
         ports=ports,
         context=context,

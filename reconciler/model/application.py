@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from propcache import cached_property
 from pydantic import ValidationError
@@ -44,6 +45,14 @@ CASCADING_FINALIZERS = {
 # Stands in `operation` while a sync of ours runs. Without one, Argo CD's API server would refuse to terminate that
 # sync, and would start another over it.
 BUSY_SIGN: Manifest = {"sync": {}, "info": [{"name": f"{OUR_PREFIX}busy", "value": "see status.operationState"}]}
+
+
+class OwnWrite(NamedTuple):
+    """A write that gave an Application this new version, and when it was sent, by this process's clock."""
+
+    app: str
+    version: str
+    sent_at: float
 
 
 def is_busy_sign(operation: Manifest) -> bool:

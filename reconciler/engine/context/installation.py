@@ -1,12 +1,14 @@
 """What a worker reads from the control cluster."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from reconciler.cluster.api import Cluster
 from reconciler.cluster.errors import UnknownKind
+from reconciler.cluster.informer import WatchedKind
 from reconciler.errors import AppNotFound, InvalidSpec
 from reconciler.model import globs
 from reconciler.model.application import GROUP, VERSION, Application, application_key
@@ -24,6 +26,22 @@ from reconciler.user_code.lua_pool import run_script
 MAX_AGE_SECONDS = 2.0
 
 TRUST_MAPS = ("argocd-ssh-known-hosts-cm", "argocd-tls-certs-cm")
+
+
+class Scope(NamedTuple):
+    """The namespaces whose Applications are ours. The others may be globs."""
+
+    home: str
+    others: tuple[str, ...]
+
+    @property
+    def watched(self) -> WatchedKind:
+        return WatchedKind(GROUP, "Application", "" if self.others else self.home)
+
+    def apps_among(self, manifests: Iterable[Manifest]) -> Iterator[Application]:
+        for raw in manifests:
+            if any(globs.matches_name(each, raw["metadata"]["namespace"]) for each in (self.home, *self.others)):
+                yield Application(raw, self.home)
 
 
 class Installation:
@@ -67,17 +85,12 @@ class Installation:
     def applications(self, *, selector: str = "", metadata_only: bool = False) -> Iterator[Application]:
         """Every app, a page at a time."""
         with suppress(UnknownKind):
-            others = self._others(0)
-            where = "" if others else self.namespace
-            pages = self.control.pages(
-                GROUP, "Application", where, label_selector=selector, metadata_only=metadata_only
-            )
-            for page in pages:
-                for raw in page.items:
-                    if any(
-                        globs.matches_name(each, raw["metadata"]["namespace"]) for each in (self.namespace, *others)
-                    ):
-                        yield Application(raw, self.namespace)
+            scope = self.scope()
+            for page in self.control.pages(*scope.watched, label_selector=selector, metadata_only=metadata_only):
+                yield from scope.apps_among(page.items)
+
+    def scope(self) -> Scope:
+        return Scope(self.namespace, self._others(0))
 
     def settings(self, not_before: float) -> Settings:
         return self._settings.get(not_before)

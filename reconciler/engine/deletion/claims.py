@@ -9,13 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reconciler.cluster.errors import Forbidden
 from reconciler.engine.context.app_context import AppContext, AppContexts
-from reconciler.engine.deletion.neighbours import Neighbour, Wishes, may_reach, neighbours, wishes_of
+from reconciler.engine.deletion.neighbours import Neighbour, Wishes, may_reach, wishes_of
+from reconciler.engine.deletion.roster import Roster
 from reconciler.engine.failures import APP_ERRORS
 from reconciler.errors import InputError, Unreachable
+from reconciler.model.application import OwnWrite
 from reconciler.model.objects import ObjectKey
 from reconciler.model.unknown import Unknown
 from reconciler.policy.deleting.pruning import occupied_namespaces
@@ -44,16 +46,25 @@ class _Stakes:
 class Fleet:
     """Every Application at one moment, with what has been learned of them since. Shared by the tasks of a worker."""
 
-    def __init__(self, contexts: AppContexts, earlier: Mapping[str, Neighbour]) -> None:
+    def __init__(self, contexts: AppContexts, apps: Mapping[str, Neighbour], read_at: float) -> None:
+        """Whatever is learned of the apps is read after `read_at`."""
         self._contexts = contexts
-        self._read_at = time.time()
-        self.apps = neighbours(contexts.installation, earlier)
+        self._read_at = read_at
+        self.apps = apps
         self._groups: dict[tuple[str, str], list[Neighbour]] = defaultdict(list)
         self._listing: dict[ObjectKey, list[Neighbour]] = defaultdict(list)
         self._answers: dict[Hashable, SharedRead[Any]] = {}
         for other in self.apps.values():
             if not other.being_deleted:
                 self._enter(other)
+
+    def updated(self, apps: Mapping[str, Neighbour]) -> "Fleet":
+        """The same apps a moment later. Asking for their wishes is the costly part, so unchanged ones keep theirs."""
+        later = Fleet(self._contexts, apps, self._read_at)
+        for name, other in apps.items():
+            if self.apps.get(name) is other and (wishes := self._answers.get(other.key)):
+                later._answers[other.key] = wishes
+        return later
 
     def claim_on(
         self,
@@ -160,19 +171,66 @@ class Fleet:
         return known
 
 
+class _Snapshot(NamedTuple):
+    """A fleet, and the time that nothing in it is older than."""
+
+    fleet: Fleet
+    as_of: float
+
+
+def _is_fresh(moment: float, not_before: float) -> bool:
+    return moment >= max(not_before, time.time() - SNAPSHOT_SECONDS)
+
+
+def _if_fresh(snapshot: _Snapshot | None, not_before: float) -> _Snapshot | None:
+    return snapshot if snapshot and _is_fresh(snapshot.as_of, not_before) else None
+
+
 class Claims:
     """Where a worker's tasks ask about other apps."""
 
-    def __init__(self, contexts: AppContexts) -> None:
+    def __init__(self, contexts: AppContexts, *, keeps_watch: bool = False) -> None:
         self.contexts = contexts
-        self._fleet: SharedRead[Fleet] = SharedRead(self._read_fleet, SNAPSHOT_SECONDS, failure_age=1.0)
+        self._keeps_watch = keeps_watch
+        self._roster: Roster | None = None
+        self._listed: SharedRead[Fleet] = SharedRead(self._list, SNAPSHOT_SECONDS, failure_age=1.0)
+        # Tasks share the latest of each.
+        self._proven: _Snapshot | None = None
+        self._likely: _Snapshot | None = None
 
-    def _read_fleet(self) -> Fleet:
-        return Fleet(self.contexts, earlier.apps if (earlier := self._fleet.latest) else {})
+    def fleet(self, not_before: float, write: OwnWrite | None = None) -> Fleet:
+        """Complete and no older than `not_before`, or it raises. A recent write of the caller's may spare a list."""
+        if proven := _if_fresh(self._proven, not_before):
+            return proven.fleet
+        roster = self._roster
+        if roster and write and _is_fresh(write.sent_at, not_before) and roster.catches_up_with(write):
+            if likely := _if_fresh(self._likely, not_before):
+                proven = _Snapshot(likely.fleet.updated(roster.apps()), min(likely.as_of, write.sent_at))
+            else:
+                proven = _Snapshot(Fleet(self.contexts, roster.apps(), time.time()), write.sent_at)
+            self._proven = proven
+            return proven.fleet
+        return self._listed.get(not_before)
 
-    def fleet(self, not_before: float) -> Fleet:
-        """Complete, or it raises."""
-        return self._fleet.get(not_before)
+    def likely_fleet(self, not_before: float) -> Fleet | None:
+        """As a watch has it, which may lag. Nothing may be deleted or given up on its word."""
+        if known := _if_fresh(self._proven, not_before) or _if_fresh(self._likely, not_before):
+            return known.fleet
+        if (roster := self._roster) is None or not roster.is_alive():
+            return None
+        now = time.time()
+        likely = self._likely = _Snapshot(Fleet(self.contexts, roster.apps(), now), now)
+        return likely.fleet
+
+    def _list(self) -> Fleet:
+        began, old = time.time(), self._roster
+        roster = self._roster = Roster(self.contexts.installation, old.apps() if old else {})
+        proven = self._proven = _Snapshot(Fleet(self.contexts, roster.apps(), began), began)
+        if old:
+            old.stop()
+        if self._keeps_watch:
+            roster.follow()
+        return proven.fleet
 
     def still_wants(self, owner: str, context: AppContext, not_before: float) -> frozenset[ObjectKey]:
         """What the app that an object's mark names wants on this cluster. Nothing, if that app is gone."""

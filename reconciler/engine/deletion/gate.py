@@ -8,11 +8,11 @@ from dataclasses import replace
 from reconciler.cluster.errors import Conflict, NotFound
 from reconciler.engine.compare.live_objects import LiveObjects
 from reconciler.engine.context.app_context import AppContext
-from reconciler.engine.deletion.claims import SNAPSHOT_SECONDS, Claims
+from reconciler.engine.deletion.claims import SNAPSHOT_SECONDS, Claims, Fleet
 from reconciler.engine.deletion.contents import OwnedClaims
 from reconciler.engine.deletion.evidence import Evidence, dependents_of
 from reconciler.errors import InputError
-from reconciler.model.application import CASCADING_FINALIZERS, Application
+from reconciler.model.application import CASCADING_FINALIZERS, Application, OwnWrite
 from reconciler.model.comparison_cache import LiveObject
 from reconciler.model.objects import ObjectKey
 from reconciler.model.unknown import Unknown
@@ -44,7 +44,9 @@ class DeletionGate:
         claims: Claims,
         check_lease: Callable[[], None],
         not_before: float,
+        last_write: Callable[[], OwnWrite | None] | None = None,
     ) -> None:
+        """Only a gate that is told of the app's `last_write` uses what a watch knows of other apps."""
         # Apps that an object was left to, to be reconciled afterwards.
         self.claimants: set[str] = set()
         self._context = context
@@ -54,15 +56,17 @@ class DeletionGate:
         self._app = app
         self._check_lease = check_lease
         self._not_before = not_before
+        self._last_write = last_write
         self._wants: dict[str, frozenset[ObjectKey]] = {}
         self._evidence: Evidence | None = None
         self._gathered: dict[frozenset[tuple[ObjectKey, str]], list[Candidate]] = {}
+        self._unclaimed: dict[frozenset[tuple[ObjectKey, str]], list[Candidate]] = {}
         self._expires = 0.0
 
     def look_again(self, not_before: float) -> None:
         """What is known of other apps must be read after this time, as when one has just been written."""
         if not_before > self._not_before:
-            self._not_before, self._expires, self._gathered = not_before, 0, {}
+            self._not_before, self._expires, self._gathered, self._unclaimed = not_before, 0, {}, {}
 
     def holder(self, key: ObjectKey, owner: str | None) -> str:
         """The other app that owns this object and still wants it, if there is one."""
@@ -98,7 +102,8 @@ class DeletionGate:
         bare = (self._bare(key, seen[key]) for key in seen.keys() - ours)
         at_sight = judge_all(bare, terms, so_far).items()
         kept = {key: ruling for key, ruling in at_sight if isinstance(ruling, Keep) or seen[key].terminating}
-        candidates += self._gather({key: seen[key] for key in seen.keys() - ours - kept.keys()})
+        open_cases = {key: seen[key] for key in seen.keys() - ours - kept.keys()}
+        candidates += self._likely_unclaimed(open_cases) or self._gather(open_cases)
         self.claimants |= {each.claim.app for each in candidates if isinstance(each.claim, Claim)} - {own.app}
         return {**kept, **judge_all(candidates, terms, so_far)}
 
@@ -121,8 +126,11 @@ class DeletionGate:
                 break
             if seen.uid != first.uid:
                 return Keep("it has been replaced meanwhile", final=False)
-            ruling = judge_deletion(self._afresh(key, seen, terms), terms, permit.others)
+            candidate = self._afresh(key, seen, terms)
+            ruling = judge_deletion(candidate, terms, permit.others)
             if not isinstance(ruling, Delete):
+                self.claimants |= {candidate.claim.app} if isinstance(candidate.claim, Claim) else set()
+                self._unclaimed = {}  # The watch may have been behind.
                 return ruling
             try:
                 self._send(ruling, propagation)
@@ -170,8 +178,19 @@ class DeletionGate:
         claim = Claim(holder, "holds it") if holder else None
         return replace(bare, claim=claim, along=dependents_of(self._owned_claims, key, seen))
 
+    def _likely_unclaimed(self, objects: dict[ObjectKey, LiveObject]) -> list[Candidate]:
+        """All of them, if a watch shows that nobody else wants any. That only lets them go on to `delete`."""
+        concerns_apps = any(key.is_namespace or key.deploys_others or key.is_project for key in objects)
+        if not objects or not self._last_write or concerns_apps or (batch := _batch(objects)) in self._gathered:
+            return []
+        if batch not in self._unclaimed:
+            fleet = self._claims.likely_fleet(self._not_before)
+            found = self._evidence_in(fleet).candidates(objects.keys()) if fleet else []
+            self._unclaimed = {batch: [] if any(each.claim is not None for each in found) else found}
+        return self._unclaimed[batch]
+
     def _gather(self, objects: dict[ObjectKey, LiveObject]) -> list[Candidate]:
-        batch = frozenset((key, seen.resource_version) for key, seen in objects.items())
+        batch = _batch(objects)
         if objects and batch not in self._gathered:
             self._gathered = {batch: self._facts().candidates(objects.keys())}
             # Asking many apps takes a while, and must not leave the answers expired before they are used.
@@ -187,15 +206,23 @@ class DeletionGate:
 
     def _facts(self) -> Evidence:
         if self._evidence is None or time.time() > self._expires:
-            self._evidence = Evidence(
-                contexts=self._claims.contexts,
-                fleet=self._claims.fleet(self._not_before),
-                context=self._context,
-                live=self._live,
-                owned_claims=self._owned_claims,
-                repositories=self._app.repositories,
-                not_before=self._not_before,
-                follows_a_commit=not self._app.deleted_at or self._is_generated(),
-            )
+            write = self._last_write() if self._last_write else None
+            self._evidence = self._evidence_in(self._claims.fleet(self._not_before, write))
             self._expires = time.time() + SNAPSHOT_SECONDS
         return self._evidence
+
+    def _evidence_in(self, fleet: Fleet) -> Evidence:
+        return Evidence(
+            contexts=self._claims.contexts,
+            fleet=fleet,
+            context=self._context,
+            live=self._live,
+            owned_claims=self._owned_claims,
+            repositories=self._app.repositories,
+            not_before=self._not_before,
+            follows_a_commit=not self._app.deleted_at or self._is_generated(),
+        )
+
+
+def _batch(objects: dict[ObjectKey, LiveObject]) -> frozenset[tuple[ObjectKey, str]]:
+    return frozenset((key, seen.resource_version) for key, seen in objects.items())

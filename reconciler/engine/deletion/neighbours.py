@@ -1,6 +1,6 @@
 """What one other app wants, by its status and by its sources as they are now."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from reconciler.diff.secret_fields import SECRET_FIELDS
 from reconciler.engine.context.app_context import AppContext, AppContexts
-from reconciler.engine.context.installation import Installation
 from reconciler.engine.failures import APP_ERRORS
 from reconciler.errors import InputError
 from reconciler.model.application import STATE_ANNOTATION, Application
@@ -81,14 +80,6 @@ class Neighbour:
     @property
     def namespaces(self) -> set[str]:
         return {self.destination.namespace, *(key.namespace for key in self.listed)} - {""}
-
-
-def neighbours(installation: Installation, earlier: Mapping[str, Neighbour]) -> dict[str, Neighbour]:
-    """Every app, from one consistent list. Parsing is most of the cost, so one that is unchanged is reused."""
-    return {
-        app.name: known if (known := earlier.get(app.name)) and known.version == app.version else Neighbour.of(app)
-        for app in installation.applications()
-    }
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Stores the state of an app on its Application, and only when something has changed."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -11,7 +12,7 @@ from reconciler.engine.status import size
 from reconciler.engine.status.unsaved import NotSaved, with_refusal
 from reconciler.errors import ReconcilerError
 from reconciler.model import state_annotation
-from reconciler.model.application import BUSY_SIGN, STATE_ANNOTATION, Application
+from reconciler.model.application import BUSY_SIGN, STATE_ANNOTATION, Application, OwnWrite
 from reconciler.model.objects import Manifest, digest
 from reconciler.model.redact import safe_message
 from reconciler.model.saved_state import EMPTY_STATE
@@ -39,6 +40,7 @@ class StatusWriter:
     ) -> None:
         self._shows_busy = shows_busy
         self.last_saved: AppState | None = None
+        self.last_write: OwnWrite | None = None
         self._app = app
         self._latest = app
         self._installation = installation
@@ -77,6 +79,7 @@ class StatusWriter:
             manifest["status"]["reconciledAt"] = format_time(max(self._now, covers))
             manifest["metadata"].pop("managedFields", None)
             self._check_lease()
+            sent_at = time.time()
             try:
                 stored = self._installation.control.replace(manifest, validate=False)
             except (Conflict, NotFound):
@@ -86,7 +89,9 @@ class StatusWriter:
                     raise
                 self._give_up(error)
             else:
-                self._latest = Application(stored, self._installation.namespace)
+                before, self._latest = self._latest, Application(stored, self._installation.namespace)
+                if self._latest.version != before.version:  # The server may have found nothing to change.
+                    self.last_write = OwnWrite(self._latest.name, self._latest.version, sent_at)
                 return
         raise Superseded(f"{self._app.name} was edited in mid-reconcile")
 
