@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from reconciler.cluster.api import Cluster, Resource
 from reconciler.cluster.errors import ApiError, Forbidden, Gone, NotFound, UnknownKind
+from reconciler.fan_out import side_by_side
 from reconciler.model.objects import Manifest, ObjectKey
 from reconciler.model.tracking import Tracking
 
@@ -21,9 +22,9 @@ def read_live(cluster: Cluster, wanted: Mapping[ObjectKey, str]) -> dict[ObjectK
         batches[key.group, key.kind, key.namespace, version].append(key)
     found: dict[ObjectKey, Manifest | None] = {}
     for (*_, version), keys in batches.items():
-        listed = _listed(cluster, keys, version) if len(keys) >= LIST_FROM else {}
-        for key in keys:
-            found[key] = listed[key] if key in listed else cluster.get(key, version or None)
+        found |= _listed(cluster, keys, version) if len(keys) >= LIST_FROM else {}
+    rest = [key for key in wanted if key not in found]
+    found |= zip(rest, side_by_side(lambda key: cluster.get(key, wanted[key] or None), rest), strict=True)
     return {key: found[key] for key in wanted}
 
 

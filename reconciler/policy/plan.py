@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from reconciler.model import marks
@@ -101,6 +102,20 @@ def plan(
         Stage(place, tuple(tasks[place]), tuple(sorted(doomed[place], key=_deletion_rank)), bool(followed))
         for place in sorted({*tasks, *doomed})
     ]
+
+
+def independent_runs(objects: Iterable[DesiredObject]) -> list[list[DesiredObject]]:
+    """One wave's objects in order, cut into runs that may each be written all at once: those of one kind.
+
+    Some go alone. A Service or an Ingress may take a port or host that the one before gives up, an app may do so with
+    objects, and a generated password is copied from the sibling that was written first.
+    """
+
+    def run_of(wanted: DesiredObject) -> object:
+        key = wanted.key
+        return key if key.kind in ("Service", "Ingress") or key.deploys_others or wanted.siblings else key.group_kind
+
+    return [list(run) for _, run in groupby(objects, run_of)]
 
 
 def deletion_order(objects: Mapping[ObjectKey, LiveObject]) -> list[list[ObjectKey]]:

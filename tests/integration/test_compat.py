@@ -9,9 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 import redis
+from celery.worker.consumer import Events as EventsStep
 from kombu.exceptions import OperationalError
 
-from reconciler.compat.celery import ElasticPool, lend_slots
+from reconciler.compat.celery import BatchingConsumer, ElasticPool, lend_slots
 from reconciler.sandbox.ports import free_port
 from reconciler.sandbox.redis_server import RedisServer
 from reconciler.store.broker import Lane, Message, celery_app, publish
@@ -94,6 +95,27 @@ def test_stalled_tasks_leave_their_slots_to_others():
 
     everyone.wait(30)
     assert qos.value == 3
+
+
+def test_a_busy_worker_sends_its_events_in_batches():
+    timers, flushed = [], []
+    consumer = BatchingConsumer.__new__(BatchingConsumer)
+    consumer.event_dispatcher = SimpleNamespace(flush=lambda: flushed.append(1))
+    consumer.hub = SimpleNamespace(call_soon=lambda call: call(), call_later=lambda _, call: timers.append(call))
+    for _ in range(1000):
+        consumer.on_send_event_buffered()
+    timers[0]()
+
+    assert len(timers) < 100 and flushed and "on_send_event_buffered" in EventsStep.start.__code__.co_names
+
+
+def test_a_message_in_hand_is_not_copied_to_redis_and_is_put_back_on_closing(server):
+    celery, client = celery_app(server.url), connect(server.url)
+    publish(celery, [MESSAGE])
+    with celery.connection() as connection:
+        assert connection.SimpleQueue(celery.amqp.queues[MESSAGE.queue]).get(timeout=30)
+        assert not client.exists("unacked", MESSAGE.queue)
+    assert client.llen(MESSAGE.queue) == 1
 
 
 def test_flower_still_has_what_we_replace(monkeypatch):

@@ -23,6 +23,9 @@ from reconciler.store.leases import Triggers
 from reconciler.store.store import Store
 from reconciler.waits import WAITS
 
+MOST_CALLS_AT_ONCE = 8
+# The default cap allows all of those. One that was lowered to spare a small cluster allows fewer, or one.
+CAP_PER_CALL = 6
 _LOOK_SECONDS = 0.1
 # Every task needs the control cluster, so there is nothing to gain by leaving it alone for long.
 _CONTROL_PROBE_SECONDS = 2.0
@@ -109,6 +112,11 @@ class Admission:
         if verdict.kind == "admitted":
             self._served.add(cluster.id)
         return verdict
+
+    def calls_at_once(self, cluster: Registration) -> int:
+        """For one task. This worker's tasks on the cluster share them, so a busy worker adds no load."""
+        most = min(MOST_CALLS_AT_ONCE, self.limits.cap(cluster) // CAP_PER_CALL)
+        return max(1, most // max(1, self.guard_of(cluster).tasks))
 
     def seat(self, triggers: Triggers, cluster: Registration) -> ClusterSeat:
         return ClusterSeat(self.admission, triggers, cluster, self.limits.cap(cluster))

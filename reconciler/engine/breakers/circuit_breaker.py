@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from reconciler.cluster import probe
 from reconciler.cluster.api import Cluster
@@ -20,6 +21,9 @@ _PROBE_HOLDS_SECONDS = 1.0
 # Opens the shared breaker for a cause, and returns the message for apps.
 Trip = Callable[[Registration, str], str]
 
+# The thread of the task that a call is made for, which may have others to help it.
+_task: ContextVar[int] = ContextVar("task")
+
 
 class CircuitBreaker:
     """A failed call is only a suspicion, since one API group can fail alone. A probe of the core API settles it."""
@@ -32,8 +36,8 @@ class CircuitBreaker:
         self._forbidden = forbidden
         self._count = counted(cluster.name)
         self._refusal = (0.0, "")
-        # By thread: when its call began, and when its task began or last had an answer.
-        self._calls: dict[int, float] = {}
+        # By thread: when its call began and for which task, and when its task began or last had an answer.
+        self._calls: dict[int, tuple[float, int]] = {}
         self._tasks: dict[int, float] = {}
         self._heard_at = 0.0
         self._probed_at = 0.0
@@ -51,22 +55,28 @@ class CircuitBreaker:
     @contextmanager
     def running_task(self) -> Iterator[None]:
         self._tasks[threading.get_ident()] = time.monotonic()
+        outer = _task.set(threading.get_ident())
         try:
             yield
         finally:
+            _task.reset(outer)
             del self._tasks[threading.get_ident()]
+
+    @property
+    def tasks(self) -> int:
+        return len(self._tasks)
 
     def silence(self, now: float) -> float:
         """For how long calls have been outstanding with no answer to any."""
-        began = list(self._calls.values())
+        began = [since for since, _ in self._calls.copy().values()]
         return now - max(min(began), self._heard_at) if began else 0.0
 
     def stalled_threads(self, now: float) -> set[int]:
-        """Threads in a slow call, and tasks that may be waiting behind one for discovery or a shared read.
+        """Of tasks in a slow call, and of those that may be waiting behind one for discovery or a shared read.
 
         A task that gets answers is not stalled, however long it takes: replacing it would only add to the load.
         """
-        slow = {thread for thread, began in self._calls.copy().items() if now - began >= STALL_SECONDS}
+        slow = {task for began, task in self._calls.copy().values() if now - began >= STALL_SECONDS}
         behind = self._tasks.copy() if slow else {}
         return slow | {thread for thread, since in behind.items() if now - since >= STALL_SECONDS}
 
@@ -84,7 +94,8 @@ class CircuitBreaker:
     def _observe(self, method: str, path: str) -> Iterator[None]:
         if refusal := self.refusal:
             raise ClusterUnreachable(refusal)
-        self._calls[threading.get_ident()] = time.monotonic()
+        task = _task.get(threading.get_ident())
+        self._calls[threading.get_ident()] = time.monotonic(), task
         try:
             with self._count(method, path):
                 yield
@@ -97,8 +108,8 @@ class CircuitBreaker:
             raise
         finally:
             del self._calls[threading.get_ident()]
-            if threading.get_ident() in self._tasks:
-                self._tasks[threading.get_ident()] = time.monotonic()
+            if task in self._tasks:
+                self._tasks[task] = time.monotonic()
 
     def _suspect(self, error: ApiError | ClusterUnreachable, path: str) -> str:
         now = time.monotonic()

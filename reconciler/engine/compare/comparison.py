@@ -10,6 +10,7 @@ from reconciler.cluster.errors import Forbidden
 from reconciler.engine.compare.live_objects import LiveObjects
 from reconciler.engine.context.app_context import AppContext
 from reconciler.errors import InvalidSpec
+from reconciler.fan_out import side_by_side
 from reconciler.model.comparison_cache import LiveObject, Verdict
 from reconciler.model.objects import ObjectKey
 from reconciler.model.saved_state import SavedState
@@ -51,7 +52,8 @@ def compare_app(
     live.load({**inventory, **desired.versions})
     # For its refusal, which so becomes the app's condition before any sync begins.
     namespace_to_create(context, live, desired, context.options)
-    verdicts = {key: live.verdict(wanted, context.handling(wanted)) for key, wanted in desired.objects.items()}
+    found = side_by_side(lambda wanted: live.verdict(wanted, context.handling(wanted)), [*desired.objects.values()])
+    verdicts = dict(zip(desired.objects, found, strict=True))
     # An object that has become a hook, or is now marked Skip, is still in Git.
     in_git = {*desired.objects, *(hook.key for hook in desired.hooks)}
     return Comparison(desired, verdicts, pruning.extraneous(context.name, live.seen, in_git), live.reads)
@@ -76,5 +78,5 @@ def namespace_to_create(
 
 
 def namespace_exists(context: AppContext, live: LiveObjects, key: ObjectKey) -> bool:
-    occupied = any(seen and inside.namespace == key.name for inside, seen in live.seen.items())
+    occupied = any(seen and inside.namespace == key.name for inside, seen in live.seen.copy().items())
     return occupied or context.has_namespace(key)

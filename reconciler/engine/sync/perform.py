@@ -10,6 +10,7 @@ from reconciler.engine.sync.preflight import dry_run
 from reconciler.engine.sync.prepare import SyncSetup, render
 from reconciler.engine.write import hooks
 from reconciler.engine.write.objects import ForceWaits
+from reconciler.fan_out import side_by_side
 from reconciler.model import marks
 from reconciler.model.objects import ObjectKey
 from reconciler.model.saved_state import SyncFailure
@@ -24,7 +25,7 @@ from reconciler.policy.hooks import hook_result, progress, running_hooks, start_
 from reconciler.policy.operation import steps
 from reconciler.policy.operation.steps import Action, StepResult, Turn
 from reconciler.policy.operation.sync_plan import SyncPlan
-from reconciler.policy.plan import Position
+from reconciler.policy.plan import Position, independent_runs
 from reconciler.policy.results import (
     FAILED,
     PRUNED,
@@ -58,6 +59,13 @@ class _ActionLog:
         failure = error.failure if isinstance(error, Halt) else stop_for(error, key)
         self.results.append(result_of(key, version, phase, SYNC_FAILED, failure.message))
         self.refusals.append(failure)
+
+    def add(self, other: "_ActionLog") -> None:
+        self.results += other.results
+        self.written |= other.written
+        self.rulings |= other.rulings
+        self.refusals += other.refusals
+        self.needs_settling |= other.needs_settling
 
     def result(self, waiting: Waiting | None = None, error: SyncFailure | None = None) -> StepResult:
         return StepResult(
@@ -122,9 +130,12 @@ def _write(action: Action, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _A
         case steps.Prune():
             _prune(action, turn, plan, setup, log)
         case steps.Apply():
-            return _write_each(action.objects, action, turn, plan, setup, log)
+            for run in independent_runs(action.objects):
+                if waiting := _apply_run(run, action, turn, plan, setup, log):
+                    return waiting
         case steps.StartHook():
-            return _write_each((action.hook,), action, turn, plan, setup, log)
+            _show_progress("starting hook", action.position, turn, plan, setup, len(log.results) + 1)
+            return _write_one(action.hook, action, turn, plan, setup, log)
         case steps.SaveResults():
             session.ports.status.save(turn.state)
         case steps.CleanUpHooks():
@@ -139,7 +150,7 @@ def _prune(action: steps.Prune, turn: Turn, plan: SyncPlan, setup: SyncSetup, lo
     rulings = setup.rulings(turn.state, plan.rulings.keys(), approvals.tally_of(turn.state.run))
     for key in action.keys:
         seen = plan.extraneous[key]
-        _show_progress("pruning", action.position, turn, plan, setup, log)
+        _show_progress("pruning", action.position, turn, plan, setup, len(log.results) + 1)
         try:
             if isinstance(ruling := rulings.get(key), Delete):
                 ruling = setup.session.gate.delete(ruling, setup.terms, options.propagation(seen.options, plan.options))
@@ -153,8 +164,29 @@ def _prune(action: steps.Prune, turn: Turn, plan: SyncPlan, setup: SyncSetup, lo
         log.rulings |= {key: ruling} if ruling else {}
 
 
-def _write_each(
-    objects: tuple[DesiredObject, ...],
+def _apply_run(
+    run: list[DesiredObject], action: steps.Apply, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _ActionLog
+) -> Waiting | None:
+    """Side by side. Each object has a log of its own, so that the results keep their order."""
+    logs, waits = {wanted.key: _ActionLog() for wanted in run}, list[Waiting]()
+
+    def write(wanted: DesiredObject) -> None:
+        if not waits and (waiting := _write_one(wanted, action, turn, plan, setup, logs[wanted.key])):
+            waits.append(waiting)
+
+    def show(begun: int) -> None:
+        _show_progress("applying", action.position, turn, plan, setup, len(log.results) + begun)
+
+    try:
+        side_by_side(write, run, show)
+    finally:
+        for own in logs.values():
+            log.add(own)
+    return waits[0] if waits else None
+
+
+def _write_one(
+    wanted: DesiredObject,
     action: steps.Apply | steps.StartHook,
     turn: Turn,
     plan: SyncPlan,
@@ -162,29 +194,24 @@ def _write_each(
     log: _ActionLog,
 ) -> Waiting | None:
     session, phase = setup.session, action.position.phase
-    for wanted in objects:
-        if session.ports.services.stopping.is_set():
-            return Waiting("handing over to another worker", 0)
-        _show_progress(
-            "applying" if isinstance(action, steps.Apply) else "starting hook", action.position, turn, plan, setup, log
-        )
-        crd = plan.desired.defined_kinds.get(wanted.key.group_kind)
-        try:
-            if crd and (seen := session.live.seen.get(crd)) and seen.health_status == HealthState.DEGRADED:
-                raise Halt("invalid", f"{crd} is Degraded: {seen.health_message}")
-            if isinstance(action, steps.Apply):
-                _apply(wanted, action, plan, setup, log)
-            elif waiting := _start_hook(wanted, phase, turn, plan, session, log):
-                return waiting
-        except NotOurs as reason:
-            log.results.append(result_of(wanted.key, wanted.version, phase, SYNC_SKIPPED, f"left for now: {reason}"))
-        except ForceWaits as reason:
-            waiting = approval_wait([wanted.key], "recreating")
-            return replace(waiting, message=f"{waiting.message}: {reason}")
-        except (Halt, *APP_ERRORS) as error:
-            if isinstance(error, UnknownKind) and crd and _serves(session, crd, wanted.version):
-                return Waiting(f"waiting for the cluster to serve {wanted.key.kind}")
-            log.refuse(wanted.key, wanted.version, phase, error)
+    if session.ports.services.stopping.is_set():
+        return Waiting("handing over to another worker", 0)
+    crd = plan.desired.defined_kinds.get(wanted.key.group_kind)
+    try:
+        if crd and (seen := session.live.seen.get(crd)) and seen.health_status == HealthState.DEGRADED:
+            raise Halt("invalid", f"{crd} is Degraded: {seen.health_message}")
+        if isinstance(action, steps.StartHook):
+            return _start_hook(wanted, phase, turn, plan, session, log)
+        _apply(wanted, action, plan, setup, log)
+    except NotOurs as reason:
+        log.results.append(result_of(wanted.key, wanted.version, phase, SYNC_SKIPPED, f"left for now: {reason}"))
+    except ForceWaits as reason:
+        waiting = approval_wait([wanted.key], "recreating")
+        return replace(waiting, message=f"{waiting.message}: {reason}")
+    except (Halt, *APP_ERRORS) as error:
+        if isinstance(error, UnknownKind) and crd and _serves(session, crd, wanted.version):
+            return Waiting(f"waiting for the cluster to serve {wanted.key.kind}")
+        log.refuse(wanted.key, wanted.version, phase, error)
     return None
 
 
@@ -244,8 +271,6 @@ def _health_may_be_stale(session: Session, wanted: DesiredObject) -> bool:
     return not (isinstance(status, dict) and "observedGeneration" in status)
 
 
-def _show_progress(
-    doing: str, position: Position, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _ActionLog
-) -> None:
+def _show_progress(doing: str, position: Position, turn: Turn, plan: SyncPlan, setup: SyncSetup, begun: int) -> None:
     run, where = turn.state.run, f"{position}, " if len(plan.stages) > 1 else ""
-    setup.session.ports.progress(f"{where}{doing} {min(run.done + len(log.results) + 1, run.total)}/{run.total}")
+    setup.session.ports.progress(f"{where}{doing} {min(run.done + begun, run.total)}/{run.total}")

@@ -1,7 +1,7 @@
 """Asks the server, before anything is changed, whether it would refuse any manifest of a sync."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
@@ -16,6 +16,7 @@ from reconciler.engine.sync.prepare import SyncSetup
 from reconciler.engine.write.hooks import obstacle_to
 from reconciler.engine.write.objects import ObjectWriter
 from reconciler.errors import InputError
+from reconciler.fan_out import side_by_side
 from reconciler.live.holdings import quota_used, texts_of, with_other_hosts, without_allocations_of
 from reconciler.live.send import with_metadata
 from reconciler.model.objects import Manifest, ObjectKey
@@ -63,22 +64,25 @@ class Preflight:
     handling: Callable[[DesiredObject], Handling]
     _quota_taken: dict[tuple[str, str], Decimal] = field(default_factory=lambda: defaultdict(Decimal), init=False)
 
-    def refusals(self, tasks: Iterable[Task], progress: Callable[[int], None]) -> dict[ObjectKey, SyncFailure]:
+    def refusals(self, tasks: Sequence[Task], progress: Callable[[int], None]) -> dict[ObjectKey, SyncFailure]:
         found = {}
-        for count, task in enumerate(tasks, 1):
-            progress(count)
-            try:
-                if task.hook and (obstacle := obstacle_to(self.writer, task.wanted)):
-                    found[task.wanted.key] = SyncFailure(cause="refused", message=obstacle)
-                    continue
-                self._rehearse(task)
-            except (ApiError, InputError) as error:
-                if self._cannot_tell(task.wanted, error):
-                    continue
-                if is_outage(error):
-                    raise
-                found[task.wanted.key] = stop_for(error, task.wanted.key)
+        for task, outcome in zip(tasks, side_by_side(self._objection, tasks, progress), strict=True):
+            if isinstance(outcome, str):
+                found[task.wanted.key] = SyncFailure(cause="refused", message=outcome)
+            elif outcome and not self._cannot_tell(task.wanted, outcome):  # In order, since it shares out quota.
+                found[task.wanted.key] = stop_for(outcome, task.wanted.key)
         return found
+
+    def _objection(self, task: Task) -> str | ApiError | InputError | None:
+        try:
+            if task.hook and (obstacle := obstacle_to(self.writer, task.wanted)):
+                return obstacle
+            self._rehearse(task)
+        except (ApiError, InputError) as error:
+            if is_outage(error) and not self._cannot_tell(task.wanted, error):
+                raise
+            return error
+        return None
 
     def _rehearse(self, task: Task) -> None:
         wanted, key = task.wanted, task.wanted.key

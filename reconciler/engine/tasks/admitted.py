@@ -14,6 +14,7 @@ from reconciler.engine.context.destinations import Pin
 from reconciler.engine.notify.answers import cancel_all
 from reconciler.engine.services import Services
 from reconciler.errors import InputError, LeaseLost
+from reconciler.fan_out import widened
 from reconciler.model.application import SKIP_RECONCILE, Application
 from reconciler.model.clusters import Registration
 from reconciler.model.describe import summarize
@@ -56,6 +57,7 @@ def run_if_admitted(
             services.contexts.destinations.pinned(pin),
             isolation.guard_of(cluster).running_task(),
             WAITS.seated(isolation.seat(triggers, cluster)),
+            widened(lambda: isolation.calls_at_once(cluster)),
         ):
             return reconcile()
     except Postponed as postponed:

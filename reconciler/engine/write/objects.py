@@ -1,5 +1,6 @@
 """Applies an app's objects and its namespace. Each write checks the lease, and each apply who owns the object."""
 
+import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -43,6 +44,8 @@ class ObjectWriter:
         self.dropped: dict[ObjectKey, Dropped] = {}
         self._api = context.cluster.api
         self._taken_from: set[str] = set()
+        # Objects may be applied side by side, but the gate judges one at a time.
+        self._judging = threading.Lock()
 
     @property
     def neighbours(self) -> set[str]:
@@ -74,7 +77,8 @@ class ObjectWriter:
 
         def before_delete(current: Manifest) -> None:
             self.live.note(wanted.key, current)
-            ruling = self.gate.judge_one(wanted.key, force)
+            with self._judging:
+                ruling = self.gate.judge_one(wanted.key, force)
             if ruling and not isinstance(ruling, Delete):
                 refusal = ForceWaits if isinstance(ruling, NeedsApproval) else Halt
                 raise refusal("refused", f"{wanted.key} would have to be recreated, but {ruling.why}")
