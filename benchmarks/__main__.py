@@ -23,6 +23,7 @@ MEASURES = {
     "bounds": ({"ours": bounds.bounds}, 100_000),
     "scaling": ({"ours": measures.scaling}, 1000),
     "scaling-with-spare-cpu": ({"ours": measures.scaling_with_spare_cpu}, 1000),
+    "distant-app": ({"ours": measures.distant_app}, 25),
     "big-app": ({"ours": measures.big_app}, 1000),
     "tools": ({"ours": measures.tools}, 1000),
     "large": ({"ours": measures.large}, 10_000),

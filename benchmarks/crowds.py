@@ -15,7 +15,8 @@ ROUNDS = 3
 def prune(scratch, count):
     """Bytes read for one app's commit, among a tenth of the others and then all. They share its namespace.
 
-    The others are Healthy and polling is off, so that they read nothing themselves. Watches are not counted.
+    The others are Healthy and polling is off, so that they read nothing themselves. Watches are not counted: they carry
+    each write once. The largest prune is a worker's first, which lists the apps.
     """
     others, own = workload.commit(GitRepo(scratch / "others"), count), GitRepo(scratch / "own")
     spares = [f"spare-{number}" for number in range(2 * ROUNDS)]

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -134,35 +135,57 @@ def _one_commit(rig, repo):
 def scaling(scratch, count):
     """Workers reach the cluster, which is also the control cluster, through 50 ms of added latency."""
     repo = workload.commit(GitRepo(scratch / "repo"), count)
-    yield from _scaling(scratch, repo, count, "", [])
+    yield from _scaling(repo, count, "", [])
 
 
 def scaling_with_spare_cpu(scratch, count):
     """The same with one slot a worker, for a machine that four default workers would fill."""
     repo = workload.commit(GitRepo(scratch / "repo"), count // 10)
-    yield from _scaling(scratch, repo, count // 10, "one-slot ", ["--concurrency=1"])
+    yield from _scaling(repo, count // 10, "one-slot ", ["--concurrency=1"])
 
 
-def _scaling(scratch, repo, count, kind, flags):
+def _scaling(repo, count, kind, flags):
     rates = {}
     for workers in (1, 4):
-        port = free_port()
-        with sandbox() as rig:
-            relay = [sys.executable, "-m", "benchmarks.delay", str(port), str(rig.plane.port), str(LATENCY)]
-            with Process(relay, scratch / "delay.log", cwd=Path(__file__).parents[1]) as process:
-                process.wait_ready(lambda port=port: is_listening(port))
-                distant = rig.workdir / "distant.conf"
-                distant.write_text(rig.plane.kubeconfig.read_text().replace(f":{rig.plane.port}", f":{port}"))
-                rig.install(repo, count)
-                rig.start_workers(workers, {"KUBECONFIG": str(distant)}, flags)
-                rig.stack.wait_for_workers(workers)
-                before = rig.cpu()
-                rig.start("beat", "watcher")
-                seconds = timed(lambda: rig.until_all('"sync":"Synced"'))
-                rates[workers] = count / seconds
-                busy = (rig.cpu() - before).total() / seconds
-                yield Figure(f"{workers} distant {kind}workers: cores busy", busy, "cores")
+        with sandbox() as rig, _distant(rig) as env:
+            rig.install(repo, count)
+            rig.start_workers(workers, env, flags)
+            rig.stack.wait_for_workers(workers)
+            before = rig.cpu()
+            rig.start("beat", "watcher")
+            seconds = timed(lambda: rig.until_all('"sync":"Synced"'))
+            rates[workers] = count / seconds
+            busy = (rig.cpu() - before).total() / seconds
+            yield Figure(f"{workers} distant {kind}workers: cores busy", busy, "cores")
     yield Figure(f"Throughput of 4 distant {kind}workers", rates[4], "apps/s", rates[1], "1 worker")
+
+
+@contextmanager
+def _distant(rig):
+    """The environment of a worker that reaches the cluster through added latency."""
+    port = free_port()
+    relay = [sys.executable, "-m", "benchmarks.delay", str(port), str(rig.plane.port), str(LATENCY)]
+    with Process(relay, rig.workdir / "delay.log", cwd=Path(__file__).parents[1]) as process:
+        process.wait_ready(lambda: is_listening(port))
+        distant = rig.workdir / "distant.conf"
+        distant.write_text(rig.plane.kubeconfig.read_text().replace(f":{rig.plane.port}", f":{port}"))
+        yield {"KUBECONFIG": str(distant)}
+
+
+def distant_app(scratch, count):
+    """One app with the objects of so many, through 50 ms of latency, against a cap that allows one call at a time."""
+    repo, seconds = GitRepo(scratch / "repo"), []
+    repo.commit({f"app/{name}.yaml": workload.objects(name) for name in workload.names(count)})
+    for cap in ({}, {"RECONCILER_CLUSTER_CONCURRENCY": "1"}):
+        with sandbox() as rig, _distant(rig) as env:
+            rig.install(repo, 0)
+            rig.start_workers(1, env | cap)
+            app = rig.stack.add_app(repo, namespace=workload.NAMESPACE)
+            rig.stack.wait_for_workers(1)
+            started = time.perf_counter()
+            assert app.sync().ok
+            seconds.append(time.perf_counter() - started)
+    yield Figure(f"First sync of {4 * count} objects, 50 ms away", seconds[0], "s", seconds[1], "one call at a time")
 
 
 def large(scratch, count):

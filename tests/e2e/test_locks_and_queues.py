@@ -54,8 +54,9 @@ def test_one_apps_syncs_never_overlap_while_different_apps_run_in_parallel(fleet
     names = [manifest["metadata"]["name"] for manifest in many(8)]
     for app in apps:
         writes = applies(fleet, app)
-        assert [name for _, _, name in writes] == names * 4
-        assert all(earlier[0] < later[0] for earlier, later in pairwise(writes))
+        syncs = [writes[start : start + len(names)] for start in range(0, len(writes), len(names))]
+        assert [sorted(name for _, _, name in each) for each in syncs] == [names] * 4
+        assert all(max(earlier)[0] < min(later)[0] for earlier, later in pairwise(syncs))
         assert len(app.status["history"]) == 4
     in_order = sorted((received, app.name) for app in apps for received, _, _ in applies(fleet, app))
     assert len(list(groupby(name for _, name in in_order))) > 12
