@@ -1,9 +1,9 @@
 """Programs from conda-forge, installed once into the cache directory. Once there, they need no network."""
 
-import asyncio
 import fcntl
 import hashlib
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,6 @@ SANDBOX_PACKAGES = (
     "kustomize==5.8.1",
     REDIS,
 )
-INSTALL_TIMEOUT_SECONDS = 1800
 
 
 def ensure_tools(cache_dir: Path) -> Path:
@@ -58,21 +57,9 @@ def _marker(prefix: Path) -> Path:
 def _install(prefix: Path, specs: Sequence[str]) -> None:
     print(f"Fetching {', '.join(specs)} from conda-forge into {prefix} (once)", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
-    try:
-        asyncio.run(asyncio.wait_for(_solve_and_link(prefix, specs), INSTALL_TIMEOUT_SECONDS))
-    except Exception as error:  # rattler's errors share no base class
-        raise Unreachable(f"cannot install {', '.join(specs)} from conda-forge: {str(error) or 'timed out'}") from error
+    command = [sys.executable, "-P", "-m", "reconciler.sandbox.conda", str(prefix), *specs]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        why = done.stdout.strip() or f"the installer ended with code {done.returncode}"
+        raise Unreachable(f"cannot install {', '.join(specs)} from conda-forge: {why}")
     _marker(prefix).touch()
-
-
-async def _solve_and_link(prefix: Path, specs: Sequence[str]) -> None:
-    import rattler
-
-    downloads = prefix.parent / "downloads"
-    records = await rattler.solve(
-        ["conda-forge"],
-        specs,
-        gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)

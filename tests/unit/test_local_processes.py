@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from rich.console import Console
 
-from reconciler.errors import InputError
+from reconciler.errors import InputError, Unreachable
 from reconciler.sandbox.demo import run_tour
 from reconciler.sandbox.ports import free_port
 from reconciler.sandbox.process import Process, StartFailed
 from reconciler.sandbox.roles import choose_flower_port
 from reconciler.sandbox.supervisor import Supervisor
 from reconciler.sandbox.terminal import StepFailed, Terminal
-from reconciler.sandbox.tools import ensure_redis, ensure_tools
+from reconciler.sandbox.tools import ensure_packages, ensure_redis, ensure_tools
 from reconciler.sandbox.tour import Step
 from tests.support.process_tree import alive, descendants
 from tests.support.waiting import wait_until
@@ -77,8 +77,14 @@ def test_a_port_in_use_is_refused():
 
 
 def test_installed_tools_need_no_download(tools, tools_cache, monkeypatch):
-    monkeypatch.setitem(sys.modules, "rattler", None)
+    monkeypatch.setattr("subprocess.run", None)
     assert ensure_tools(tools_cache) == ensure_redis(tools_cache) == tools
+
+
+def test_an_install_that_fails_says_why_and_is_not_taken_for_done(tmp_path):
+    with pytest.raises(Unreachable, match=r"redis-server=>< from conda-forge: .*(parse|version|invalid)"):
+        ensure_packages(tmp_path, "broken", ["redis-server=><"])
+    assert not list(tmp_path.rglob(".complete"))
 
 
 def test_a_failed_step_ends_the_tour_and_shows_the_logs(tmp_path):
