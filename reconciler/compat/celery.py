@@ -9,6 +9,7 @@ from typing import Any
 
 from celery.concurrency.thread import TaskPool
 from celery.worker.consumer import Consumer
+from kombu.common import ignore_errors
 
 # Threads are started only when needed.
 SPARE_THREADS = 256
@@ -33,6 +34,11 @@ class BatchingConsumer(Consumer):  # type: ignore[misc]
         if self.hub and (now := time.monotonic()) >= self._flush_at:
             self._flush_at = now + EVENT_BATCH_SECONDS
             self.hub.call_soon(lambda: self.hub.call_later(EVENT_BATCH_SECONDS, self._flush_events))
+
+    def shutdown(self) -> None:
+        """The tasks have ended, and so has the loop whose timer would have told Flower."""
+        ignore_errors(self, self._flush_events)
+        super().shutdown()
 
 
 def lend_slots(consumer: Any, stalled: int) -> None:

@@ -1,5 +1,6 @@
 """Real roles through restarts and failovers of Redis, a full Redis and SIGTERM, as probes, metrics and logs show it."""
 
+import base64
 import json
 import re
 from contextlib import contextmanager
@@ -212,6 +213,8 @@ def test_a_metrics_port_in_use_ends_the_role_with_the_reason(fleet):
 
 def test_sigterm_in_mid_sync_hands_over_without_waiting_for_the_lease(new_stack, repo):
     stack = new_stack(env={"RECONCILER_LEASE_SECONDS": "3600"}).start_roles(workers=2)
+    events = stack.store.redis.pubsub(ignore_subscribe_messages=True)
+    events.psubscribe("*celeryev/task*")
     app = begin_long_sync(stack, repo)
     # Frozen, the API server keeps the sync from ending before the signal has arrived.
     with frozen(stack.control_plane):
@@ -225,6 +228,17 @@ def test_sigterm_in_mid_sync_hands_over_without_waiting_for_the_lease(new_stack,
     assert (app.value(LAST), len(app.status["history"])) == ("one", 1)
     wait_until(lambda: "Synced" in other.log.read_text())
     assert "Synced" not in holder.log.read_text()
+
+    def flower_was_told():
+        message = events.get_message(timeout=0.01)
+        batch = json.loads(base64.b64decode(json.loads(message["data"])["body"])) if message else []
+        return any(
+            e["type"] == "task-succeeded" and e["pid"] == holder.pid and "handing over" in e["result"]
+            for e in batch
+            if isinstance(e, dict)
+        )
+
+    wait_until(flower_was_told)
 
 
 def test_sentinel_failover_in_mid_sync(control_plane, cluster, servers, repo, tmp_path):
