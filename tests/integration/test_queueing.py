@@ -129,6 +129,19 @@ def test_racing_beats_poll_each_app_once_with_fresh_jitter_and_no_countdown(stor
     assert {orjson.loads(text)["headers"]["eta"] for text in store.redis.lrange(Lane.POLLS.queue(), 0, -1)} == {None}
 
 
+def test_due_apps_wait_for_company_but_never_beyond_their_jitter(store):
+    now = store.redis.time()[0]
+    store.redis.zadd(keys.DUE, {"just-due": now})
+    assert store.schedule.poll(120, 60, 15) == 0
+
+    store.redis.zadd(keys.DUE, {f"app-{index}": now - index / 5 for index in range(30)})
+    assert store.schedule.poll(120, 60, 15) == 31
+    assert store.redis.zcount(keys.DUE, now + 120, store.redis.time()[0] + 176) == 31
+
+    store.redis.zadd(keys.DUE, {"punctual": now})
+    assert store.schedule.poll(120, 0, 15) == 1
+
+
 def test_an_edit_is_enqueued_once_however_far_a_second_beat_lags(store):
     leases, edits = Leases(store.queueing, 60), [seen("a", 1, "aa"), seen("a", 2, "bb"), seen("a", 3, "bb", "cc")]
     for edit in edits:
