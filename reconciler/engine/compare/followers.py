@@ -8,6 +8,7 @@ from functools import partial
 from reconciler.engine.context.app_context import AppContext
 from reconciler.engine.failures import APP_ERRORS
 from reconciler.errors import SourceError
+from reconciler.model.set_reports import QUEUE_PREFIX
 from reconciler.model.source import Source
 from reconciler.model.urls import repository_identity
 from reconciler.sources.files import Files
@@ -32,18 +33,20 @@ def wake_followers(store: Store, context: AppContext, source: Source, before: st
         return
     following = store.followers.of(repository).items()
     others = [name for name, targets in following if target in targets and name != context.name]
-    is_crowd = len(others) > MOST_URGENT_REFRESHES
-    changed = _changed(store, context, source, others, before, resolved.revision) if is_crowd else set()
     # Old enough to let the lookup that saw the move serve them all.
     age = max(0.0, time.time() - resolved.looked_up_at) + 0.05
-    if not is_crowd:
+    if len(others) <= MOST_URGENT_REFRESHES:
         store.queueing.trigger(others, Trigger("new commit", Lane.POLLS, ref_age=age))
         return
+    # Only this app is told the news, so all are told before it reads any commit, which may put it aside.
+    store.queueing.defer(others, ref_age=age)
+    changed = _changed(store, context, source, others, before, resolved.revision)
+    changed |= {name for name in others if name.startswith(QUEUE_PREFIX)}  # A set has no folder to go by.
+    age = max(0.0, time.time() - resolved.looked_up_at) + 0.05
     if len(changed) > MOST_URGENT_REFRESHES:  # Among the events, so many would hold up every heal.
         store.queueing.defer(changed, ref_age=age, head_start=LULL_SECONDS)
     else:
         store.queueing.trigger(changed, Trigger("new commit", ref_age=age))
-    store.queueing.defer((name for name in others if name not in changed), ref_age=age)
 
 
 def _target(source: Source) -> str:

@@ -2,6 +2,7 @@
 local ref_age, head_start = tonumber(ARGV[2]), tonumber(ARGV[3])
 for _, app in ipairs(cjson.decode(ARGV[1])) do
   want_lookup(app, redis.call("HGET", P .. "app:" .. app, "asked_at"), ref_age)
+  redis.call("HDEL", P .. "resting", app)
   redis.call("ZADD", P .. "deferred", "LT", stamp(now - head_start), app)
 end
 return messages
