@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from reconciler.engine.lease import Lease
 from reconciler.engine.services import Services
 from reconciler.engine.status.writer import StatusWriter
 from reconciler.engine.timing import Alarms
@@ -16,20 +17,17 @@ class Ports:
 
     services: Services
     triggers: Triggers
+    lease: Lease
     status: StatusWriter
     alarms: Alarms
     progress: Callable[[str], None]
 
     @classmethod
     def open(cls, app: Application, triggers: Triggers, services: Services, progress: Callable[[str], None]) -> "Ports":
-        status = StatusWriter(
-            app,
-            services.installation,
-            lambda: services.leases.check(triggers),
-            triggers.began_at,
-            shows_busy=bool(services.config.argocd_redis_url),
-        )
-        return cls(services=services, triggers=triggers, status=status, alarms=Alarms(triggers.now), progress=progress)
+        lease, alarms = Lease(services, triggers), Alarms(triggers.now)
+        shows_busy = bool(services.config.argocd_redis_url)
+        status = StatusWriter(app, services.installation, lease.check, triggers.began_at, shows_busy=shows_busy)
+        return cls(services=services, triggers=triggers, lease=lease, status=status, alarms=alarms, progress=progress)
 
     @property
     def not_before(self) -> float:
@@ -41,4 +39,4 @@ class Ports:
 
     def check_lease(self) -> None:
         """Before every write. Raises LeaseLost."""
-        self.services.leases.check(self.triggers)
+        self.lease.check()

@@ -125,14 +125,18 @@ class Leases:
         self._keep_renewing()
         return triggers
 
-    def check(self, triggers: Triggers) -> None:
-        """Call before each write. Asks Redis, since a wiped Redis would give the lock to another worker at once."""
+    def check(self, triggers: Triggers) -> float:
+        """Call before each write. Asks Redis, since a wiped Redis would give the lock to another worker at once.
+
+        Returns when the app was last asked for, which may be after the lock was taken.
+        """
         try:
-            held = self._renew(triggers.app, triggers.token)
+            noted_at = self._renew(triggers.app, triggers.token)
         except REDIS_ERRORS:
             raise LeaseLost(f"stopped: Redis cannot confirm the lock on {triggers.app}") from None
-        if not held:
+        if noted_at is None:
             raise LeaseLost(f"stopped: the lock on {triggers.app} was lost")
+        return noted_at
 
     def finish(self, triggers: Triggers, outcome: Outcome) -> None:
         self.abandon(triggers)
@@ -160,8 +164,9 @@ class Leases:
         """Stop renewing. If the lock is not released, the app is picked up when the lease ends."""
         self._held.pop(triggers.token, None)
 
-    def _renew(self, app: str, token: str) -> bool:
-        return bool(self._queueing.script("renew")(args=(app, token, self._seconds)))
+    def _renew(self, app: str, token: str) -> float | None:
+        noted_at = self._queueing.script("renew")(args=(app, token, self._seconds))
+        return None if noted_at is None else float(noted_at)
 
     def _keep_renewing(self) -> None:
         with self._starting:

@@ -111,6 +111,9 @@ class Queueing:
             self._scripts[name] = script(self._redis, name)
         return self._scripts[name]
 
+    def requests_of(self, app: str) -> tuple[Request, ...]:
+        return readable(self._redis.hvals(keys.requests(app)))
+
     def pool_of(self, app: str) -> str:
         return self._redis.hget(keys.POOLS, app) or ""
 

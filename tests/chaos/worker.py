@@ -43,17 +43,18 @@ def begin(self, app, **options):
 
 
 def check(self, work):
-    _check(self, work)
+    noted_at = _check(self, work)
     if _unlocked() and _redis(self).get(keys.lock(work.app)) == work.token:
         _redis(self).delete(keys.lock(work.app))
     if _in_mid_sync.get():
         with suppress(FileNotFoundError):
             (_SWITCHES / "freeze").rename(_SWITCHES / f"frozen {os.getpid()} {work.app}")
             signal.raise_signal(signal.SIGSTOP)
+    return noted_at
 
 
 def renew(self, app, token):
-    return _unlocked() or _renew(self, app, token)
+    return 0.0 if _unlocked() else _renew(self, app, token)
 
 
 def finish(self, work, *args, **options):

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from reconciler.model.requests import Request
+from tests.support.admission import holding
+from tests.support.events import last_trigger
 from tests.support.hooks import finished, let_pods_run, wait_for_message
 from tests.support.manifests import config_map, hook, job, pod, sync_options, wave
 from tests.support.waiting import wait_until
@@ -94,6 +96,35 @@ def test_a_sync_is_terminated_by_writing_its_phase(stack, repo):
     app.patch({"status": {"operationState": {"phase": "Terminating"}}})
 
     assert (pending.wait(60).phase, app.value("after")) == ("Failed", None)
+
+
+@pytest.mark.parametrize("way", ["request", "phase"])
+@pytest.mark.parametrize("doing", ["applying", "pruning"])
+def test_a_sync_that_never_waits_is_terminated_between_two_writes(
+    stack, repo, serving, repository_authority, way, doing
+):
+    maps = [config_map(name, annotations=wave(number * (doing == "applying"))) for number, name in enumerate("abcde")]
+    repo.commit({"app/all.yaml": maps, "app/z.yaml": config_map("z", annotations=wave(-1))})
+    app = stack.add_app(repo)
+    if doing == "pruning":
+        assert app.sync().ok
+    repo.commit({"app/hook.yaml": job("announce", annotations=hook("PostSync"))})
+    if doing == "pruning":
+        repo.commit({"app/all.yaml": None})
+
+    with holding(stack.cluster, app.namespace, "c", serving, repository_authority) as is_held:
+        pending = stack.client.sync(app.name, prune=True)
+        wait_until(is_held)
+        before = last_trigger(stack, app)
+        if way == "request":
+            stack.client.terminate(app.name)
+        else:
+            app.patch({"status": {"operationState": {"phase": "Terminating"}}})
+        wait_until(lambda: last_trigger(stack, app) != before)
+
+    assert (pending.wait(60).phase, app.operation["message"][:21]) == ("Failed", "terminated on request")
+    assert app.live("Job", "announce") is None and [app.value("a"), app.value("e")].count(None) == 1
+    assert "c" in {each["name"] for each in app.operation["syncResult"]["resources"]}
 
 
 def test_a_newer_commit_replaces_a_waiting_automatic_sync_and_a_request_waits_its_turn(stack, repo):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 import time
 from contextlib import contextmanager
 
@@ -94,18 +95,48 @@ def _stamp(request):
     return 200, {"Content-Type": "application/json"}, json.dumps(review).encode()
 
 
+def _calling(server, authority, namespace, rules):
+    return {
+        "name": "test.example.com",
+        "clientConfig": {"url": server.url, "caBundle": base64.b64encode(authority.cert_file.read_bytes()).decode()},
+        "rules": rules,
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 30,
+        **_scope(namespace),
+    }
+
+
+@contextmanager
+def holding(cluster, namespace, name, serving, authority):
+    """Keeps a write or deletion of one ConfigMap waiting until the block ends. Yields whether one has come."""
+    probed, reached, released = threading.Event(), threading.Event(), threading.Event()
+
+    def answer(request):
+        review = json.loads(request.body)
+        asked = review.pop("request")
+        probed.set()
+        if asked["name"] == name and not asked["dryRun"]:
+            reached.set()
+            released.wait(30)
+        review["response"] = {"uid": asked["uid"], "allowed": True}
+        return 200, {"Content-Type": "application/json"}, json.dumps(review).encode()
+
+    rules = [{**_rules("configmaps")[0], "operations": ["*"]}]
+    webhook = _calling(serving(WebServer(authority, answer=answer)), authority, namespace, rules)
+    probe = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "probe", "namespace": namespace}}
+    with _installed(cluster, namespace, ValidatingWebhookConfiguration={"webhooks": [webhook]}):
+        wait_until(lambda: cluster.apply(probe, dry_run=True) and probed.is_set())
+        try:
+            yield reached.is_set
+        finally:
+            released.set()
+
+
 @contextmanager
 def stamping(cluster, namespace, serving, authority):
     """Each write of a Deployment gets the time in `written-at`, and has its annotation `wish` renamed to `granted`."""
-    bundle = base64.b64encode(authority.cert_file.read_bytes()).decode()
-    webhook = {
-        "name": "stamp.example.com",
-        "clientConfig": {"url": serving(WebServer(authority, answer=_stamp)).url, "caBundle": bundle},
-        "rules": _rules("deployments"),
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        **_scope(namespace),
-    }
+    webhook = _calling(serving(WebServer(authority, answer=_stamp)), authority, namespace, _rules("deployments"))
     probe = {**deployment(), "metadata": {"name": "probe", "namespace": namespace}}
 
     def is_stamped():

@@ -16,6 +16,7 @@ from reconciler.model.application import BUSY_SIGN, STATE_ANNOTATION, Applicatio
 from reconciler.model.objects import Manifest, digest
 from reconciler.model.redact import safe_message
 from reconciler.model.saved_state import EMPTY_STATE
+from reconciler.model.status import Phase
 from reconciler.model.times import format_time, parse_time
 from reconciler.policy.app_state import AppState
 
@@ -111,7 +112,7 @@ class StatusWriter:
         if (
             stored is None
             or stored.uid != ours.uid
-            or stored.raw.get("status") != ours.raw.get("status")
+            or stored.raw.get("status") not in (ours.raw.get("status"), _terminating(ours))
             or stored.annotations.get(STATE_ANNOTATION) != ours.annotations.get(STATE_ANNOTATION)
         ):
             raise Superseded(f"{self._app.name} was changed or deleted in mid-reconcile")
@@ -133,6 +134,8 @@ class StatusWriter:
             finalizers += sorted(state.finalizers.keys() - set(finalizers))
             finalizers = [name for name in finalizers if state.finalizers.get(name, True)]
         last = state.status.operation_state
+        if last and last.running and (stored := latest.status.operation_state) and stored.phase == Phase.TERMINATING:
+            last = last.changed(phase=Phase.TERMINATING)
         if last and last.sync_result:
             last = last.changed(sync_result=last.sync_result.changed(resources=tuple(state.results.values())))
         status = state.status.changed(
@@ -148,6 +151,14 @@ class StatusWriter:
             if state.running and self._shows_busy:
                 manifest["operation"] = BUSY_SIGN
         return size.fitted(manifest, referred, self._now)
+
+
+def _terminating(app: Application) -> Manifest | None:
+    """Its status, had somebody asked for the running operation to end."""
+    status, last = app.raw.get("status"), app.status.operation_state
+    if status and last and last.running:
+        return {**status, "operationState": {**status["operationState"], "phase": Phase.TERMINATING}}
+    return status
 
 
 def _same(ours: Manifest, stored: Manifest) -> bool:

@@ -128,7 +128,7 @@ def _write(action: Action, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _A
         case steps.EnsureNamespace():
             session.writer.ensure_namespace(plan.desired, plan.options)
         case steps.Prune():
-            _prune(action, turn, plan, setup, log)
+            return _prune(action, turn, plan, setup, log)
         case steps.Apply():
             for run in independent_runs(action.objects):
                 if waiting := _apply_run(run, action, turn, plan, setup, log):
@@ -145,10 +145,12 @@ def _write(action: Action, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _A
     return None
 
 
-def _prune(action: steps.Prune, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _ActionLog) -> None:
+def _prune(action: steps.Prune, turn: Turn, plan: SyncPlan, setup: SyncSetup, log: _ActionLog) -> Waiting | None:
     """All that is left to prune is judged again, since the budget is for the whole operation."""
     rulings = setup.rulings(turn.state, plan.rulings.keys(), approvals.tally_of(turn.state.run))
     for key in action.keys:
+        if waiting := _reason_to_break_off(setup.session):
+            return waiting
         seen = plan.extraneous[key]
         _show_progress("pruning", action.position, turn, plan, setup, len(log.results) + 1)
         try:
@@ -162,6 +164,13 @@ def _prune(action: steps.Prune, turn: Turn, plan: SyncPlan, setup: SyncSetup, lo
         else:
             log.results.append(approvals.not_pruned(key, seen.version, ruling))
         log.rulings |= {key: ruling} if ruling else {}
+    return None
+
+
+def _reason_to_break_off(session: Session) -> Waiting | None:
+    if session.ports.services.stopping.is_set():
+        return Waiting("handing over to another worker", 0)
+    return Waiting("stopping, since a termination was requested", 0) if session.ports.lease.is_told_to_stop() else None
 
 
 def _apply_run(
@@ -194,8 +203,8 @@ def _write_one(
     log: _ActionLog,
 ) -> Waiting | None:
     session, phase = setup.session, action.position.phase
-    if session.ports.services.stopping.is_set():
-        return Waiting("handing over to another worker", 0)
+    if waiting := _reason_to_break_off(session):
+        return waiting
     crd = plan.desired.defined_kinds.get(wanted.key.group_kind)
     try:
         if crd and (seen := session.live.seen.get(crd)) and seen.health_status == HealthState.DEGRADED:
