@@ -3,7 +3,9 @@
 import base64
 
 from reconciler.model.objects import ObjectKey
+from tests.support.admission import holding
 from tests.support.charts import chart
+from tests.support.events import wait_until_watched
 from tests.support.manifests import config_map, job, wave
 from tests.support.waiting import wait_until
 
@@ -75,6 +77,33 @@ def test_workers_with_caches_of_their_own_neither_flap_nor_rotate(new_stack, rep
     wait_until(lambda: app.live("Secret", "database"), what="the Secret to be healed")
     assert decoded(app, "database", "password") == password
     assert password not in stack.logs() + stack.redis_contents() + str(app.read())
+
+
+def test_a_sibling_that_is_deleted_in_mid_heal_is_healed_too(new_stack, repo, serving, repository_authority):
+    stack = new_stack().start_roles()
+    stack.start("watcher")
+    repo.commit(chart(files={"values.yaml": "value: one", "templates/main.yaml": SECRETS}))
+    app = stack.add_app(repo, automated={"selfHeal": True})
+    app.wait()
+    wait_until_watched(stack, app)
+
+    def delete(name):
+        secret = app.live("Secret", name)
+        stack.cluster.delete(ObjectKey.of(secret), uid=secret["metadata"]["uid"], propagation="Background")
+
+    # Off for now, so that one heal takes both. It reads `database` only when it comes to `client`.
+    app.patch({"spec": {"syncPolicy": {"automated": {"selfHeal": False}}}})
+    app.refresh()
+    app.edit("ConfigMap", "settings", {"data": {"value": "by hand"}})
+    delete("client")
+    wait_until_watched(stack, app)
+    with holding(stack.cluster, app.namespace, "settings", serving, repository_authority) as is_held:
+        app.patch({"spec": {"syncPolicy": {"automated": {"selfHeal": True}}}})
+        wait_until(is_held)
+        delete("database")
+
+    wait_until(lambda: app.live("Secret", "database"), what="the Secret to be healed")
+    assert decoded(app, "client", "url") == f"postgres://app:{decoded(app, 'database', 'password')}@database"
 
 
 MIXED = """

@@ -52,6 +52,8 @@ class LiveObjects:
         self.seen: dict[ObjectKey, LiveObject | None] = {}
         self.jobs = jobs or ExpiringJobs({}, "", 0)
         self.reads = 0
+        # Whether an object turned out to have changed since it was first seen, and perhaps judged.
+        self.was_overtaken = False
         self.written: set[ObjectKey] = set()
         self._cluster = cluster
         self._settings = settings
@@ -193,13 +195,19 @@ class LiveObjects:
             self._outage = error
             raise
         for key, manifest in found.items():
+            was_seen, before = key in self.seen, _version(self.seen.get(key))
             self.note(key, manifest)
+            self.was_overtaken |= was_seen and _version(self.seen[key]) != before
 
     def _keep(self, key: ObjectKey, question: str, verdict: Verdict) -> None:
         self._reached.add((key, question.removesuffix(_AS_HEAL)))
         if seen := self.seen[key]:
             others = [entry for entry in seen.verdicts.items() if entry[0][:16] != question[:16]]
             self.seen[key] = seen.changed(verdicts=dict([*others, (question, verdict)][-KEPT_VERDICTS:]))
+
+
+def _version(seen: LiveObject | None) -> str | None:
+    return seen.resource_version if seen else None
 
 
 def _answer(seen: LiveObject, question: str) -> Verdict | None:

@@ -183,6 +183,8 @@ def _set_alarms(
             alarms.at(backoff.wait_until if backoff.wait_until > now else healing.ends_at(backoff), "healing again")
     if session is None:
         return
+    if session.live.was_overtaken and not state.running:  # The watcher's news of it will count as seen.
+        alarms.after(0, "an object changed in mid-reconcile")
     health, seen = state.status.health, session.live.seen
     moving = health.status == HealthState.PROGRESSING or any(each and each.terminating for each in seen.values())
     if moving and not is_watched:
