@@ -173,10 +173,10 @@ def test_a_full_redis_is_named_and_ends_no_role(fleet, servers, repo):
     try:
         for probes in fleet.probes.values():
             wait_until(lambda probes=probes: "maxmemory" in probes.wait("/readyz", 503))
-        # A script that has begun to write may go on. The worker takes the message, and is refused the note that it has.
+        # A script that has begun to write may go on. The worker takes the message, and is refused the app's lock.
         push = "redis.call('DEL', KEYS[1]) return redis.call('LPUSH', KEYS[2], ARGV[1])"
         redis.eval(push, 2, keys.WORKERS, Lane.POLLS.queue(), message)
-        wait_until(lambda: re.search("Cannot connect.*maxmemory", fleet.roles["worker"].log.read_text()))
+        wait_until(lambda: re.search("Redis is unreachable.*maxmemory", fleet.roles["worker"].log.read_text()))
         for command in ("sync", "diff"):
             done = fleet.cli("app", command, app.name)
             assert (done.returncode != 0, "maxmemory" in done.stderr) == (True, True), done.stderr
