@@ -12,6 +12,7 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler.model.redact import safe_message
+from reconciler.net import single_file
 from reconciler.net.deadline import Deadline
 from reconciler.net.failures import HttpCause, HttpFailure
 from reconciler.net.pools import TIMED_POOLS, current_deadline
@@ -114,6 +115,8 @@ class HttpClient:
                 outcome.discard()
             self._count_resend(status)
             time.sleep(pause)
+            if not changes_nothing:
+                single_file.admit_again()
             resends, waited = resends + 1, waited + pause
 
     def send_once(

@@ -9,6 +9,7 @@ from typing import Any
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
+from reconciler.net import single_file
 from reconciler.net.deadline import Deadline
 
 _TLS_RECORD_BYTES = 16384
@@ -60,6 +61,10 @@ class _TimedConnection(HTTPConnection):
         for start in range(_TLS_RECORD_BYTES, len(data), _TLS_RECORD_BYTES):
             self.sock.settimeout(current_deadline.get().next_wait())
             super().send(data[start : start + _TLS_RECORD_BYTES])
+
+    def getresponse(self) -> Any:
+        single_file.has_left()
+        return super().getresponse()
 
 
 class _TimedTlsConnection(_TimedConnection, HTTPSConnection):

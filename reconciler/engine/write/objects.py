@@ -18,6 +18,7 @@ from reconciler.live.namespaces import drop_argocd_metadata
 from reconciler.model import marks
 from reconciler.model.comparison_cache import Dropped
 from reconciler.model.objects import Manifest, ObjectKey, annotations_of
+from reconciler.net.single_file import SingleFile
 from reconciler.policy.deleting.rules import Delete, DeletionTerms, NeedsApproval
 from reconciler.policy.desired import DesiredObject, DesiredState
 from reconciler.policy.generated import with_live_values
@@ -46,6 +47,7 @@ class ObjectWriter:
         self._taken_from: set[str] = set()
         # Objects may be applied side by side, but the gate judges one at a time.
         self._judging = threading.Lock()
+        self._single_file = SingleFile(check_lease)
 
     @property
     def neighbours(self) -> set[str]:
@@ -73,7 +75,7 @@ class ObjectWriter:
                 raise NotOurs(f"it belongs to {holder}")
             if owner and owner != self.context.name:
                 self._taken_from.add(owner)
-            self.check_lease()
+            admit()
 
         def before_delete(current: Manifest) -> None:
             self.live.note(wanted.key, current)
@@ -86,9 +88,16 @@ class ObjectWriter:
         current = self.live.manifest(wanted.key, wanted.version)
         manifest = with_live_values(wanted, self.live.manifest)
         note_dropped = partial(self.dropped.__setitem__, wanted.key)
-        applied = apply_object(
-            self._api, manifest, current, handling, guard=guard, before_delete=before_delete, on_dropped=note_dropped
-        )
+        with self._single_file.joined() as admit:
+            applied = apply_object(
+                self._api,
+                manifest,
+                current,
+                handling,
+                guard=guard,
+                before_delete=before_delete,
+                on_dropped=note_dropped,
+            )
         self.live.note_applied(wanted, replace(handling, keep_ignored=True), applied, self.dropped[wanted.key])
 
     def rehearse(self, manifest: Manifest, current: Manifest | None, handling: Handling) -> None:
