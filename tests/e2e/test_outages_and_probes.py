@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -173,10 +172,11 @@ def test_a_full_redis_is_named_and_ends_no_role(fleet, servers, repo):
     try:
         for probes in fleet.probes.values():
             wait_until(lambda probes=probes: "maxmemory" in probes.wait("/readyz", 503))
-        # A script that has begun to write may go on. The worker takes the message, and is refused the app's lock.
+        # A script that has begun to write may go on. So the worker gets a task while Redis is full.
         push = "redis.call('DEL', KEYS[1]) return redis.call('LPUSH', KEYS[2], ARGV[1])"
         redis.eval(push, 2, keys.WORKERS, Lane.POLLS.queue(), message)
-        wait_until(lambda: re.search("Redis is unreachable.*maxmemory", fleet.roles["worker"].log.read_text()))
+        task = json.loads(message)["headers"]["id"]
+        wait_until(lambda: f"[{task}] succeeded" in fleet.roles["worker"].log.read_text())
         for command in ("sync", "diff"):
             done = fleet.cli("app", command, app.name)
             assert (done.returncode != 0, "maxmemory" in done.stderr) == (True, True), done.stderr
