@@ -74,8 +74,11 @@ def report_queued(batch: "Batch", action: str, output: Format) -> NoReturn:
     raise typer.Exit(max((error.exit_code for error in batch.refused.values()), default=0))
 
 
-def collect(batch: "Batch", doing: str, deadline: CommandDeadline) -> list["Result"]:
-    """A result for every app. If waiting ends early, those that finished keep theirs."""
+def collect(batch: "Batch", doing: str, deadline: CommandDeadline, *, queues: bool = True) -> list["Result"]:
+    """A result for every app. If waiting ends early, those that finished keep theirs.
+
+    `queues` is whether the requests may have to wait for a running sync.
+    """
     ids = batch.ids
     with progress(doing, batch.apps) as display:
 
@@ -86,7 +89,7 @@ def collect(batch: "Batch", doing: str, deadline: CommandDeadline) -> list["Resu
             if (operation := app.operation) and operation.id in ("", ids[app.name]):
                 display.describe(operation.message)
             elif operation and operation.phase == "Running":
-                display.describe(f"queued behind another sync: {operation.message}")
+                display.describe("queued behind another sync: " * queues + operation.message)
 
         try:
             return batch.wait(

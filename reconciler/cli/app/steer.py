@@ -140,7 +140,7 @@ def _finish(
 ) -> NoReturn:
     if no_wait:
         waiting.report_queued(batch, action, output)
-    results = waiting.collect(batch, doing, deadline)
+    results = waiting.collect(batch, doing, deadline, queues=action != "terminate")
     waiting.report(results, output, lambda: waiting.result_table(results))
 
 
