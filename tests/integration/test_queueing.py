@@ -142,6 +142,32 @@ def test_due_apps_wait_for_company_but_never_beyond_their_jitter(store):
     assert store.schedule.poll(120, 0, 15) == 1
 
 
+def test_a_poll_waits_until_a_fleets_refresh_has_checked_the_app(store):
+    apps, redis = [f"app-{index}" for index in range(60)], store.redis
+    redis.hset(f"{keys.PREFIX}resting", mapping=dict.fromkeys(apps, "{}"))
+    store.queueing.submit((app, Request(id="all", action="refresh")) for app in apps)
+    noted_at = redis.hget(f"{keys.PREFIX}app:app-0", "noted_at")
+    redis.zadd(keys.DUE, {"app-0": 0})
+
+    store.schedule.poll(120, 60, 15)
+
+    assert redis.hget(f"{keys.PREFIX}app:app-0", "noted_at") == noted_at
+    assert redis.zscore(keys.DUE, "app-0") <= redis.time()[0] + 6
+
+
+def test_a_batch_at_rest_is_given_up_when_it_is_overtaken_and_not_for_waiting_long(store):
+    store.redis.hset(f"{keys.PREFIX}resting", "calm", "{}")
+    store.queueing.trigger(["calm", "busy", "last"], Trigger("poll", Lane.POLLS, ref_age=0))
+    store.redis.zincrby(keys.waiting(f"resting.{Lane.POLLS.queue()}"), -600, "calm")
+    assert store.queueing.recover() == 0
+
+    take(store, Lane.POLLS)
+    Leases(store.queueing, 60).begin("busy", queued_at=take(store, Lane.POLLS)["queued_at"])
+
+    assert store.queueing.recover() == 1
+    assert [take(store, Lane.POLLS)["app"] for _ in range(2)] == ["last", "calm"]
+
+
 def test_an_edit_is_enqueued_once_however_far_a_second_beat_lags(store):
     leases, edits = Leases(store.queueing, 60), [seen("a", 1, "aa"), seen("a", 2, "bb"), seen("a", 3, "bb", "cc")]
     for edit in edits:

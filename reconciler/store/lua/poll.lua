@@ -13,7 +13,12 @@ end
 local apps = due("due", limit)
 if #apps < BATCH_AT_REST and redis.call("ZCOUNT", P .. "due", "-inf", stamp(now - gathering)) == 0 then apps = {} end
 for _, app in ipairs(apps) do
-  redis.call("ZADD", P .. "due", stamp(now + interval + math.random() * (jitter - gathering)), app)
-  trigger(app, 2, "poll", ref_age, false)
+  if redis.call("EXISTS", P .. "requests:" .. app) == 1 and redis.call("HEXISTS", P .. "resting", app) == 1 then
+    -- It waits for the check of a refresh. As later news, a poll would have each batch list every Application again.
+    redis.call("ZADD", P .. "due", stamp(now + math.min(interval, 5)), app)
+  else
+    redis.call("ZADD", P .. "due", stamp(now + interval + math.random() * (jitter - gathering)), app)
+    trigger(app, 2, "poll", ref_age, false)
+  end
 end
 return messages

@@ -44,9 +44,13 @@ for _, app in ipairs(redis.call("SPOP", P .. "watch-lost", limit)) do
 end
 
 -- Queues are first in, first out: a message is lost if its queue is empty or has served later ones.
-for _, queue in ipairs(redis.call("SMEMBERS", P .. "queues")) do
+local function lost_until(queue)
   local reached = redis.call("LLEN", queue) == 0 and now or tonumber(redis.call("HGET", P .. "served", queue) or 0)
-  local lost = redis.call("ZRANGEBYSCORE", P .. "waiting:" .. queue, "-inf", stamp(reached - grace), "LIMIT", 0, limit)
+  return stamp(reached - grace)
+end
+
+for _, queue in ipairs(redis.call("SMEMBERS", P .. "queues")) do
+  local lost = redis.call("ZRANGEBYSCORE", P .. "waiting:" .. queue, "-inf", lost_until(queue), "LIMIT", 0, limit)
   for _, app in ipairs(lost) do
     redis.call("ZREM", P .. "waiting:" .. queue, app)
     unqueue(app)
@@ -54,13 +58,14 @@ for _, queue in ipairs(redis.call("SMEMBERS", P .. "queues")) do
   end
 end
 
--- A batch whose message was lost, or whose worker died, is reconciled app by app.
+-- A batch whose message was lost, or whose worker died, is reconciled app by app. One that only waits in a long queue is
+-- not: its reconciles would lengthen that queue, and a large fleet would never come to rest again.
 for _, line in ipairs(redis.call("SMEMBERS", P .. "side-lines")) do
   local queue = string.match(line, "^resting%.(.+)$")
-  local patience = queue and redis.call("LLEN", queue) == 0 and grace or tonumber(ARGV[3])
-  if redis.call("ZCOUNT", P .. "waiting:" .. line, "-inf", stamp(now - patience)) > 0 then
+  local overdue = queue and lost_until(queue) or stamp(now - tonumber(ARGV[3]))
+  if redis.call("ZCOUNT", P .. "waiting:" .. line, "-inf", overdue) > 0 then
     -- Those that came later may have been counting on the same message.
-    local latest = queue and "+inf" or stamp(now - patience)
+    local latest = queue and "+inf" or overdue
     for _, app in ipairs(redis.call("ZREVRANGEBYSCORE", P .. "waiting:" .. line, latest, "-inf", "LIMIT", 0, limit)) do
       redis.call("ZREM", P .. "waiting:" .. line, app)
       end_rest(app)
