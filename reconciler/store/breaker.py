@@ -77,6 +77,10 @@ class Breakers:
     def close(self, cluster_id: str, queueing: Queueing) -> None:
         publish(queueing.celery, messages_in(self._script(args=("close", cluster_id))))
 
+    def close_outdated(self, cluster_id: str, version: str, queueing: Queueing) -> None:
+        """Unless it is this version of the cluster's Secret that failed."""
+        publish(queueing.celery, messages_in(self._script(args=("close_outdated", cluster_id, version))))
+
     def claim_probes(self, pool: str, seconds: float) -> list[OpenBreaker]:
         """Every open breaker. Those of this pool that are due are the caller's to probe within `seconds`."""
         return [OpenBreaker(a, b, c, bool(due)) for a, b, c, due in self._script(args=("claim", pool, seconds))]

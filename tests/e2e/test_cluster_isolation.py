@@ -7,7 +7,7 @@ import pytest
 from reconciler.client.direct.questions import ask
 from reconciler.model.objects import ObjectKey
 from reconciler.sandbox.ports import free_port
-from reconciler.store import keys
+from reconciler.store import directory, keys
 from reconciler.store.admission import ClusterSlots
 from reconciler.store.breaker import Breakers
 from tests.support.clusters import frozen, register
@@ -125,10 +125,17 @@ def test_a_throttling_cluster_is_left_alone_until_it_recovers(fleet, remote, sec
 
 
 def test_a_dead_cluster_turns_unknown_and_a_corrected_secret_is_tried_at_once(remote, second_plane, source):
+    redis = remote.stack.store.redis
+    wait_until(lambda: redis.set(directory.READING, 1, nx=True), what="to hold back the news of the Secret")
     remote.write(server=f"https://127.0.0.1:{free_port()}")
     app = remote.add_app(source, automated={})
     wait_until(lambda: "Connection refused" in app.conditions())
-    assert (app.state, breaker(remote).open) == (("Unknown", "Unknown"), True)
+    opened = breaker(remote)
+    assert (app.state, opened.open) == (("Unknown", "Unknown"), True)
+
+    redis.delete(directory.READING)
+    wait_until(lambda: remote.server in [each.server for each in directory.SecretDirectory(redis).entries().values()])
+    assert breaker(remote).since == opened.since, "late news of the Secret that failed does not close its breaker"
     remote.write(server=second_plane.server)
     app.wait()
 

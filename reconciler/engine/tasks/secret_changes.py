@@ -29,7 +29,7 @@ def follow_up(services: Services) -> None:
     moved, registry = on_clusters(apps, entries), registry_of(after)
     services.pools.assign({app.name: registry.pool_of(_destination(app)) for app in moved})
     for secret in changed:
-        services.isolation.breakers.close(secret, queueing)
+        services.isolation.breakers.close_outdated(secret, after[secret].version if secret in after else "", queueing)
     # Not as polls, which make do with a reading of the Secrets that is a little old.
     queueing.trigger((app.name for app in moved), Trigger("its cluster's Secret changed", Lane.EVENTS))
     fetching = (app.name for app in using_repositories(apps, entries))

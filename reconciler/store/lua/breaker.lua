@@ -22,6 +22,12 @@ local function close(cluster)
   return messages
 end
 
+-- A task may read a new Secret, and fail with it, before the news of it comes.
+local function close_outdated(cluster, version)
+  if cjson.decode(redis.call("HGET", P .. "breakers", cluster) or "{}").version == version then return messages end
+  return close(cluster)
+end
+
 -- Every open breaker as {cluster, version, reason, 1 if the caller must now probe it}.
 local function claim(pool, seconds)
   local found, all = {}, redis.call("HGETALL", P .. "breakers")
@@ -37,4 +43,4 @@ local function claim(pool, seconds)
   return found
 end
 
-return ({open = open, close = close, claim = claim})[ARGV[1]](unpack(ARGV, 2))
+return ({open = open, close = close, close_outdated = close_outdated, claim = claim})[ARGV[1]](unpack(ARGV, 2))
