@@ -41,7 +41,7 @@ class Lease:
 
     def _has_new_terminate(self) -> bool:
         known = {each.id for each in self._triggers.requests}
-        waiting = self._services.store.queueing.requests_of(self._triggers.app)
+        waiting = self._services.store.queueing.requests(self._triggers.app)
         return any(each.action == "terminate" and each.id not in known for each in waiting)
 
     def _is_terminating(self) -> bool:

@@ -36,7 +36,3 @@ class Ports:
 
     def now(self) -> float:
         return self.triggers.now()
-
-    def check_lease(self) -> None:
-        """Before every write. Raises LeaseLost."""
-        self.lease.check()

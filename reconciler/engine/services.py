@@ -64,6 +64,10 @@ class Services:
         """With the time at which the list began."""
         return time.time(), {app.name: app.version for app in self.installation.applications(metadata_only=True)}
 
+    def secrets_as_of(self, not_before: float, *, is_poll: bool) -> float:
+        """A poll need not list the Secrets again, unless beat has seen one change."""
+        return min(self.secrets_changed_at, not_before) if is_poll else not_before
+
     def tracked_objects(self, context: AppContext, not_before: float) -> dict[ObjectKey, str]:
         """Every object on the cluster that carries the app's mark."""
         tracking = context.settings.tracking

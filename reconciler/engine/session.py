@@ -89,7 +89,7 @@ def _open(state: AppState, ports: Ports) -> Session:
     jobs = ExpiringJobs(state.saved.jobs, context.cluster.server, ports.now())
     live = LiveObjects(context.cluster.api, context.settings, memory.cache.objects, confirmed, jobs)
     gate = DeletionGate(
-        app, context, live, services.claims, ports.check_lease, ports.not_before, lambda: ports.status.last_write
+        app, context, live, services.claims, ports.lease.check, ports.not_before, lambda: ports.status.last_write
     )
     return Session(
         ports=ports,
@@ -98,7 +98,7 @@ def _open(state: AppState, ports: Ports) -> Session:
         live=live,
         diagnosis=Diagnosis(context, live, ports.now(), trouble.unwell_for(state, ports.now())),
         gate=gate,
-        writer=ObjectWriter(context, live, gate, ports.check_lease),
+        writer=ObjectWriter(context, live, gate, ports.lease.check),
         watching=watching,
         holds=Holds(app, context, ports.now()),
         dependencies=Dependencies(app, services.installation, Dependents(services.store.redis)),

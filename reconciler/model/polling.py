@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reconciler.errors import InputError
 from reconciler.model.settings import Settings
+from reconciler.model.source import Source
 
 _DEFAULTS = {"timeout.reconciliation": 120.0, "timeout.reconciliation.jitter": 60.0}
 
@@ -21,6 +22,10 @@ class Polling:
     def ref_age(self) -> float:
         """A poll may reuse a ref lookup this old, so that Git work grows with repositories rather than apps."""
         return min(self.interval / 4, 15.0)
+
+    def lookup_slack(self, source: Source, *, is_poll: bool) -> float:
+        """How much older still it may be. A Helm index can be very large, so an interval's polls share a download."""
+        return self.interval if is_poll and source.chart else 0
 
 
 def polling(settings: Settings) -> Polling:

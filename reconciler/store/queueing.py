@@ -4,7 +4,7 @@ What was asked of an app is kept beside it in Redis. The Celery message is only 
 and a lost one can be sent again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -73,9 +73,7 @@ class Queueing:
         Queued at once, they would compete with the apps that the commit changed, and any that were then asked for by
         name would be reconciled twice. `head_start` is in seconds, and puts these apps before others.
         """
-        remaining = iter(apps)
-        while batch := list(islice(remaining, BATCH)):
-            self.run("defer", orjson.dumps(batch), ref_age, head_start)
+        self.run_in_batches("defer", apps, ref_age, head_start)
 
     def submit(self, requests: Iterable[tuple[str, Request]]) -> None:
         asked = list(requests)
@@ -99,20 +97,17 @@ class Queueing:
         publish(self.celery, messages)
         return len(messages)
 
-    def run_in_batches(self, name: str, entries: Iterable[Mapping[str, Any]]) -> int:
+    def run_in_batches(self, name: str, entries: Iterable[object], *args: object) -> int:
         remaining = iter(entries)
         sent = 0
         while batch := list(islice(remaining, BATCH)):
-            sent += self.run(name, orjson.dumps(batch))
+            sent += self.run(name, orjson.dumps(batch), *args)
         return sent
 
     def script(self, name: str) -> Any:
         if name not in self._scripts:
             self._scripts[name] = script(self._redis, name)
         return self._scripts[name]
-
-    def requests_of(self, app: str) -> tuple[Request, ...]:
-        return readable(self._redis.hvals(keys.requests(app)))
 
     def pool_of(self, app: str) -> str:
         return self._redis.hget(keys.POOLS, app) or ""

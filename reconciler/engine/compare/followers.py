@@ -33,20 +33,22 @@ def wake_followers(store: Store, context: AppContext, source: Source, before: st
         return
     following = store.followers.of(repository).items()
     others = [name for name, targets in following if target in targets and name != context.name]
-    # Old enough to let the lookup that saw the move serve them all.
-    age = max(0.0, time.time() - resolved.looked_up_at) + 0.05
     if len(others) <= MOST_URGENT_REFRESHES:
-        store.queueing.trigger(others, Trigger("new commit", Lane.POLLS, ref_age=age))
+        store.queueing.trigger(others, Trigger("new commit", Lane.POLLS, ref_age=_age(resolved)))
         return
     # Only this app is told the news, so all are told before it reads any commit, which may put it aside.
-    store.queueing.defer(others, ref_age=age)
+    store.queueing.defer(others, ref_age=_age(resolved))
     changed = _changed(store, context, source, others, before, resolved.revision)
     changed |= {name for name in others if name.startswith(QUEUE_PREFIX)}  # A set has no folder to go by.
-    age = max(0.0, time.time() - resolved.looked_up_at) + 0.05
     if len(changed) > MOST_URGENT_REFRESHES:  # Among the events, so many would hold up every heal.
-        store.queueing.defer(changed, ref_age=age, head_start=LULL_SECONDS)
+        store.queueing.defer(changed, ref_age=_age(resolved), head_start=LULL_SECONDS)
     else:
-        store.queueing.trigger(changed, Trigger("new commit", ref_age=age))
+        store.queueing.trigger(changed, Trigger("new commit", ref_age=_age(resolved)))
+
+
+def _age(lookup: Resolved) -> float:
+    """Old enough to let the lookup that saw the move serve every follower."""
+    return max(0.0, time.time() - lookup.looked_up_at) + 0.05
 
 
 def _target(source: Source) -> str:

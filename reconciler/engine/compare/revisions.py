@@ -39,9 +39,8 @@ def resolve_target(
         return ResolvedRevisions(compared, cache.resolved_at)
 
     not_before = triggers.local_time(asked_at or triggers.noted_at)
-    # A Helm index can be very large, so all polls within one interval share a download.
-    older = polling(context.settings).interval if triggers.reason == "poll" and same_sources else 0
-    found = [context.resolve([source], not_before - (older if source.chart else 0))[0] for source in sources]
+    slack, is_poll = polling(context.settings).lookup_slack, triggers.reason == "poll" and same_sources
+    found = [context.resolve([source], not_before - slack(source, is_poll=is_poll))[0] for source in sources]
     recorded_at = triggers.local_time(parse_time(app.status.reconciled_at) + 1)
     if compared and any(
         f.revision != old and f.looked_up_at < recorded_at for f, old in zip(found, compared, strict=False)

@@ -86,7 +86,7 @@ def _run(call: ActionCall, obj: Manifest, session: Session) -> list[str]:
 
 def _update(obj: Manifest, changed: Manifest, session: Session) -> bool:
     api, key = session.context.cluster.api, ObjectKey.of(obj)
-    session.ports.check_lease()
+    session.ports.lease.check()
     stored = api.replace(changed, validate=False, manager=MANAGER)
     status = changed.get("status")
     if status != obj.get("status") and status != stored.get("status"):  # It is a subresource, and was left out.
@@ -96,7 +96,7 @@ def _update(obj: Manifest, changed: Manifest, session: Session) -> bool:
 
 
 def _create(manifest: Manifest, source: Manifest, session: Session) -> ObjectKey:
-    session.ports.check_lease()
+    session.ports.lease.check()
     try:
         return ObjectKey.of(session.context.cluster.api.create(manifest, validate=False, manager=MANAGER))
     except ApiError as error:

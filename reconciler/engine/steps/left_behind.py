@@ -116,7 +116,7 @@ def _sweep_cluster(
     here = {seen.uid for seen in _read(state, session.context, session.live).values()}
     there = _read(state, context, live)
     ours = {key: seen for key, seen in there.items() if is_ours(app.name, key, seen) and seen.uid not in here}
-    gate = DeletionGate(app, context, live, ports.services.claims, ports.check_lease, ports.not_before)
+    gate = DeletionGate(app, context, live, ports.services.claims, ports.lease.check, ports.not_before)
     rulings: dict[ObjectKey, Ruling] = dict.fromkeys(ours, approvals.PRUNING_OFF)
     rulings |= gate.judge([key for key in ours if may_go(key)], terms, DeletionTally(size=len(ours)))
     for group in deletion_order(ours):

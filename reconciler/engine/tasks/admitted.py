@@ -78,9 +78,7 @@ def skipped(triggers: Triggers, app: Application, where: str = "", cluster: tupl
 def _locate(services: Services, triggers: Triggers, app: Application) -> tuple[Registration, Pin | None] | None:
     """None if the app has no usable cluster. A paused cluster gets no pin."""
     destinations, not_before = services.contexts.destinations, triggers.local_time(triggers.noted_at)
-    # A poll need not list the Secrets again, unless beat has seen one change.
-    is_poll = triggers.lane == Lane.POLLS and not triggers.requests
-    as_of = min(services.secrets_changed_at, not_before) if is_poll else not_before
+    as_of = services.secrets_as_of(not_before, is_poll=triggers.lane == Lane.POLLS and not triggers.requests)
     for moment in dict.fromkeys((as_of, not_before)):
         with suppress(InputError, ValidationError):
             destination = Destination.model_validate((app.raw.get("spec") or {}).get("destination") or {})

@@ -71,9 +71,8 @@ def _hold(services: Services, grounds: Grounds, apps: Sequence[Claimed], batch: 
     contexts, installation = services.contexts, services.installation
     not_before, is_poll = _noted_at(apps, batch), not any(each.requests for each in apps)
     with suppress(*APP_ERRORS, *REDIS_ERRORS):
-        # A poll need not list the Secrets again, unless beat has seen one change.
         registration = contexts.destinations.find(
-            grounds.destination, min(services.secrets_changed_at, not_before) if is_poll else not_before
+            grounds.destination, services.secrets_as_of(not_before, is_poll=is_poll)
         )
         if registration.pool != services.pool or services.isolation.breakers.reason(registration):
             return False
@@ -90,10 +89,9 @@ def _hold(services: Services, grounds: Grounds, apps: Sequence[Claimed], batch: 
             app_name="", project=project.name, namespace="", settings=settings, repositories=lambda: repositories
         )
         asked_at = max(each.asked_at or float(each.noted_at) for each in apps) + batch.clock_offset
-        # A Helm index can be very large, so all polls within one interval share a download.
-        older = polling(settings).interval if is_poll else 0
+        slack = polling(settings).lookup_slack
         return grounds.revisions == tuple(
-            contexts.sources.resolve(source, context, not_before=asked_at - (older if source.chart else 0)).revision
+            contexts.sources.resolve(source, context, not_before=asked_at - slack(source, is_poll=is_poll)).revision
             for source in grounds.sources
         )
     return False
