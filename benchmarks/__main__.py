@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import argocd, bounds, counts, crowds, figures, measures
+from benchmarks import argocd, bounds, counts, crowds, figures, idle, measures
 from benchmarks.results import Results
 from reconciler.config import cache_dir
 from reconciler.sandbox.tools import ensure_tools
@@ -20,6 +20,7 @@ MEASURES = {
     "fleet": ({"ours": measures.fleet}, 1000),
     "prune": ({"ours": crowds.prune}, 300),
     "tags": ({"ours": crowds.tags}, 100),
+    "idle": ({"ours": idle.idle}, 300),
     "bounds": ({"ours": bounds.bounds}, 100_000),
     "scaling": ({"ours": measures.scaling}, 1000),
     "scaling-with-spare-cpu": ({"ours": measures.scaling_with_spare_cpu}, 1000),
