@@ -342,6 +342,21 @@ def test_any_copy_follows_a_request_and_a_wait_outlasts_a_restart(stack, server,
     other.process.kill()
 
 
+def test_an_answer_says_nothing_of_an_app_that_has_left_the_callers_project(stack, server, app):
+    token, lock = role_token(stack, "shop", "reader"), keys.lock(app.name)
+    app.refresh()
+    wait_until(lambda: stack.store.redis.set(lock, "held by the test", nx=True))
+    key = server.request(f"POST /apps/{app.name}/refresh", token).json()["key"]
+    app.patch({"spec": {"project": "billing", "source": {"path": "billings-own"}}})
+    stack.store.redis.delete(lock)
+    assert "billings-own" in app.refresh().message
+
+    answer = server.request(f"GET /requests/{key}?wait=100", token)
+    [result] = answer.json()["results"]
+    assert (answer.status, result["ok"], result["revision"]) == (409, False, "")
+    assert "permission denied" in result["message"] and b"billing" not in answer.data
+
+
 def test_bodies_and_bad_tokens_are_limited_and_an_idle_server_asks_nothing(stack, server):
     headers = {"Authorization": f"Bearer {stack.admin}", "Content-Length": str(5 << 20), "Connection": "close"}
     assert urllib3.request("POST", f"{server.url}/api/v1/summaries", headers=headers, body=b"").status == 413

@@ -1,12 +1,12 @@
 """Accepts orders that the caller has the rights to, and follows them to their results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from reconciler.client import calls, orders
 from reconciler.client.direct.sender import RedisInbox
 from reconciler.client.orders import Order, Receipt
 from reconciler.client.patience import Patience
-from reconciler.client.pending import unanswered
+from reconciler.client.pending import failed_with, unanswered
 from reconciler.errors import InputError, PermissionDenied, ReconcilerError
 from reconciler.model import rights
 from reconciler.model.error_reports import ErrorReport
@@ -98,8 +98,25 @@ class Submission:
             if not (answered := RedisInbox(self._store, self._inbox, {}).receive((), seconds)):
                 requests = self._stored.open_requests()
                 answered = RedisInbox(self._store, self._inbox, requests).resend_lost(requests)
-            self._stored.add(answered)
+            self._stored.add(self._within_sight(answered))
             return self._stored.is_open()
+
+    def _within_sight(self, results: Sequence[Result]) -> Sequence[Result]:
+        """An app may have moved to another project since its order was accepted."""
+        permissions = self._visit.permissions
+        if permissions.sees_all_apps or not results:
+            return results
+        apps = self._visit.transport.call(calls.Summaries(apps=tuple(each.app for each in results)))
+        hidden = {name for name, app in apps.items() if not permissions.sees(app)}
+        denied = PermissionDenied(
+            f"permission denied: the request ended, but {permissions.caller.name} may not see how"
+        )
+        return [
+            Result(app=each.app, id=each.id, action=each.action, **failed_with(denied, str(denied)))
+            if each.app in hidden
+            else each
+            for each in results
+        ]
 
     def _sorted_out(self, by_app: Mapping[str, Order]) -> tuple[dict[str, Order], dict[str, ReconcilerError]]:
         projects = self._visit.projects(by_app)
