@@ -25,12 +25,13 @@ def wait_until_watched(stack, app):
     redis = stack.store.redis
 
     def watched():
+        was_idle = is_idle(stack, app)  # Or the objects read next could be those of before a running reconcile.
         fields, kinds = redis.hgetall(f"{PREFIX}watch:{app.name}"), trusted(stack, app)
         objects = {name: text.split(" ") for name, text in fields.items() if "/" in name}
         for name, (seen, live) in objects.items():
             assert seen in (live, live[:1]), objects
             assert {name.partition(":")[0] + ":", name.rpartition("/")[0]} & kinds, kinds
-        return objects and is_idle(stack, app)
+        return objects and was_idle and is_idle(stack, app)
 
     wait_until(watched, what=f"{app.name} to be watched")
 
