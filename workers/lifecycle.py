@@ -38,7 +38,7 @@ def _load_the_engine(**_: Any) -> None:
 def _start_chores(sender: Any, **_: Any) -> None:
     from reconciler.compat.celery import lend_slots
     from reconciler.engine.argocd.upkeep import ROUND_SECONDS, tend_cache
-    from reconciler.engine.breakers.control_route import LOOK_SECONDS, PROBE_THREAD
+    from reconciler.engine.breakers.control_route import LOOK_SECONDS
     from reconciler.engine.notify.events import write_waiting
     from reconciler.engine.notify.outages import Outages
     from reconciler.engine.tasks.secret_changes import follow_up
@@ -68,11 +68,11 @@ def _start_chores(sender: Any, **_: Any) -> None:
         chores["argocd"] = (partial(tend_cache, services()), ROUND_SECONDS)
     for name, (chore, seconds) in chores.items():
         threading.Thread(target=_repeat, args=(name, chore, seconds), name=name, daemon=True).start()
-    atexit.register(_let_chores_end, {*chores, PROBE_THREAD})
+    atexit.register(_let_chores_end, set(chores))
 
 
 def _let_chores_end(names: set[str]) -> None:
-    """A thread that is inside OpenSSL while the process unloads it would crash the worker on its way out."""
+    """One that is cut off may hold a turn, which the other workers would have to wait out."""
     from workers.runtime import services
 
     services().stopping.set()

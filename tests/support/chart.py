@@ -32,9 +32,9 @@ _COMPONENT = "app.kubernetes.io/component"
 _ENTRY = """
 import pathlib, sys
 import reconciler.cluster.connection as connection
-from reconciler.cli.main import main
+from reconciler.__main__ import run
 connection.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
-main()
+run()
 """
 
 

@@ -17,7 +17,6 @@ from reconciler.store.presence import Presence
 
 LOOK_SECONDS = 0.1
 PROBE_SECONDS = 1.0
-PROBE_THREAD = "route-probe"
 # Silence is counted in looks, not seconds, so that a worker which was itself held up does not blame its route.
 SILENT_LOOKS = 10
 # Only an answer this quick shows a good route. When the cluster is slow for all, nobody steps aside.
@@ -62,7 +61,7 @@ class ControlRoute:
             self._silent_looks += 1
         elif now - self._probed_at >= PROBE_SECONDS:
             self._probed_at, self._silent_since = now, self._silent_since or now
-            self._probe = threading.Thread(target=self._ask, args=(now,), name=PROBE_THREAD, daemon=True)
+            self._probe = threading.Thread(target=self._ask, args=(now,), name="route-probe", daemon=True)
             self._probe.start()
         since, problem = self._silent_since, self.problem
         is_aside = bool(problem and since) and self._presence.control_reached_within(
