@@ -1,11 +1,13 @@
 """Servers start on first use, once for each pytest process. Modules in support/fixtures/ add more fixtures."""
 
 import gc
+import logging
 import os
 import shutil
 import signal
 import tempfile
 import uuid
+from http.server import HTTPServer
 from pathlib import Path
 
 import pytest
@@ -72,6 +74,8 @@ def pytest_configure(config):
     """Keep every test, and every process it starts, away from the user's own cluster, Redis and cache."""
     # A shell ignores SIGINT in a background job, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A handler can outlive its test, and would print into the output that a later one checks.
+    HTTPServer.handle_error = lambda *_: logging.getLogger(__name__).debug("a request failed", exc_info=True)
     scratch = Path(tempfile.mkdtemp(prefix="reconciler-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
     for name in list(os.environ):

@@ -13,7 +13,11 @@ from reconciler.store.broker import Lane
 from reconciler.store.leases import Leases, Outcome
 from reconciler.store.queueing import LONGEST_DEFERRAL_SECONDS, LULL_SECONDS, Trigger
 from reconciler.store.schedule import Sighting
+from tests.support.fixtures.store import ON_SERVERS
 from workers.lane_cycle import LaneCycle
+
+# What threads make of fakeredis says nothing about Redis.
+racing = pytest.mark.parametrize("store", ON_SERVERS, indirect=True)
 
 
 def depths(store):
@@ -25,6 +29,7 @@ def seen(app, version=1, intent="aa", demands="", listed=False):
     return Sighting(**fields, first_poll=0, trigger=Trigger("edited"), first_reason="new")
 
 
+@racing
 def test_an_app_is_queued_at_most_once(store):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: store.queueing.trigger(["a"], Trigger("event")), range(50)))
@@ -114,6 +119,7 @@ def test_a_message_is_lost_once_its_queue_has_served_a_later_one(store):
     assert [take(store, Lane.EVENTS)["app"] for _ in range(2)] == ["waiting", "lost"]
 
 
+@racing
 def test_racing_beats_poll_each_app_once_with_fresh_jitter_and_no_countdown(store):
     apps = [f"app-{index}" for index in range(600)]
     store.redis.zadd(keys.DUE, dict.fromkeys(apps, 0))
